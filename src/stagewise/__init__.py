@@ -1,0 +1,53 @@
+"""Boosting that regularizes and stops itself: trees, kernel smoothers and dictionaries."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from stagewise import theory as theory
+    from stagewise.estimators.adaboost import AdaBoostClassifier as AdaBoostClassifier
+    from stagewise.estimators.adaboost import AdaBoostRegressor as AdaBoostRegressor
+    from stagewise.estimators.default import StagewiseClassifier as StagewiseClassifier
+    from stagewise.estimators.default import StagewiseRegressor as StagewiseRegressor
+    from stagewise.estimators.denoising import denoise as denoise
+    from stagewise.estimators.density import BoostedDensity as BoostedDensity
+    from stagewise.estimators.gradient import GradientBoostingClassifier as GradientBoostingClassifier
+    from stagewise.estimators.gradient import GradientBoostingRegressor as GradientBoostingRegressor
+    from stagewise.estimators.kernel import KernelBoostRegressor as KernelBoostRegressor
+    from stagewise.estimators.lsboost import LSBoostRegressor as LSBoostRegressor
+    from stagewise.estimators.persistence import load as load
+    from stagewise.estimators.pursuit import MatchingPursuit as MatchingPursuit
+    from stagewise.report import plots as plots
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use, so that `import stagewise` costs nothing.
+_ESTIMATORS = {
+    "AdaBoostClassifier": "adaboost",
+    "AdaBoostRegressor": "adaboost",
+    "BoostedDensity": "density",
+    "GradientBoostingClassifier": "gradient",
+    "GradientBoostingRegressor": "gradient",
+    "KernelBoostRegressor": "kernel",
+    "LSBoostRegressor": "lsboost",
+    "MatchingPursuit": "pursuit",
+    "StagewiseClassifier": "default",
+    "StagewiseRegressor": "default",
+    "denoise": "denoising",
+    "load": "persistence",
+}
+_MODULES = {"theory": "theory", "plots": "report.plots"}
+
+__all__ = [*_ESTIMATORS, "theory"]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _ESTIMATORS:
+        return getattr(import_module(f"stagewise.estimators.{_ESTIMATORS[name]}"), name)
+    if name in _MODULES:
+        return import_module(f"stagewise.{_MODULES[name]}")
+    raise AttributeError(f"module 'stagewise' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*_ESTIMATORS, *_MODULES])

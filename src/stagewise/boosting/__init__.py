@@ -1,0 +1,1 @@
+"""The one loop, its stopping rules, folds and the blend."""

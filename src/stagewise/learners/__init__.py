@@ -1,0 +1,1 @@
+"""Weak learners: each prepares once for given rows, then fits gradients again and again."""

@@ -1,0 +1,1 @@
+"""Dictionaries of atoms: columns, wavelets and smooth steps."""

@@ -1,0 +1,1 @@
+"""Kernel smoothers, landmark features and bandwidths."""

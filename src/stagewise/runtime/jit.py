@@ -1,0 +1,66 @@
+"""How kernels are compiled and cached."""
+
+import contextlib
+import functools
+import hashlib
+import logging
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from numba import njit
+from numba.core.caching import FunctionCache
+
+_SOURCES = Path(__file__).parents[2]
+_IMPORT = re.compile(r"^from (stagewise[\w.]*) import", re.MULTILINE)
+# Without reference counting (`_nrt`) kernels compile faster, and threads do not fight over the counts.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+@functools.cache
+def _digest(module: str) -> str:
+    """Hash a module and all that it imports from this package. Numba alone watches just one file."""
+    path = _SOURCES.joinpath(*module.split(".")).with_suffix(".py")
+    source = path.read_text(encoding="utf-8") if path.is_file() else ""
+    return hashlib.sha256("".join([source, *map(_digest, _IMPORT.findall(source))]).encode()).hexdigest()
+
+
+@functools.cache
+def _announce() -> None:
+    logging.getLogger("stagewise").warning("stagewise: compiling for this machine; later runs skip this.")
+
+
+class _Cache(FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = (self._cache_file._source_stamp, _digest(function.__module__))
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Skips the base class's refresh of Numba's registries, which only compiling needs.
+        with self._guard_against_spurious_io_errors():
+            if (compiled := self._load_overload(sig, target_context)) is not None:
+                return compiled
+        _announce()
+        return None
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile, lazily and with a disk cache, a function that Python calls.
+
+    A kernel releases the GIL, allocates nothing and returns no array: callers pass the outputs in.
+    """
+    compiled = njit(**_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process
+        compiled._cache = _Cache(function)
+    return compiled
+
+
+def inner(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only kernels call."""
+    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a small function that only kernels call, to be merged into their loops."""
+    return njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)

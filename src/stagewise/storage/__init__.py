@@ -1,0 +1,1 @@
+"""The model file, as arrays and JSON. Knows no estimator."""
