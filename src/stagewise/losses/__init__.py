@@ -1,0 +1,1 @@
+"""Losses: each owns its link, derivatives, starting value and valid targets."""

@@ -1,0 +1,64 @@
+"""What every loss provides."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from stagewise.runtime.arrays import Array
+
+
+class Loss(ABC):
+    """A loss owns its link, derivatives, starting value and valid targets, and knows no learner.
+
+    Targets `y` have shape (targets, rows). Scores `raw` have shape (outputs, rows), on the link scale.
+    """
+
+    link = "identity"
+    """A key of `losses.links.INVERSE`."""
+
+    unit_hessian = False
+    """True if the Hessian is 1 everywhere, so that `derivatives` need not write it."""
+
+    def outputs(self, targets: int) -> int:
+        """How many scores a row has."""
+        return targets
+
+    def check(self, y: Array) -> None:  # noqa: B027
+        """Raise a ValueError that counts the targets that this loss cannot take."""
+
+    @abstractmethod
+    def derivatives(self, y: Array, raw: Array, gradient: Array, hessian: Array) -> None:
+        """Write each row's unweighted first and second derivatives."""
+
+    @abstractmethod
+    def values(self, y: Array, raw: Array) -> Array:
+        """Each row's loss, shape (rows,)."""
+
+    def guess(self, y: Array, weight: Array) -> Array:
+        """The best constant scores, shape (outputs,), when there is no offset."""
+        return self._descend(y, weight, np.zeros((self.outputs(len(y)), y.shape[1])))
+
+    def start(self, y: Array, weight: Array, offset: Array | None = None) -> Array:
+        """The best constant to add to `offset`, shape (outputs,)."""
+        guess = self.guess(y, weight)
+        if offset is None:
+            return guess
+        guess = guess - np.average(offset, axis=1, weights=weight)
+        return guess + self._descend(y, weight, offset + guess[:, None])
+
+    def _descend(self, y: Array, weight: Array, raw: Array) -> Array:
+        """The constant shift of `raw` with the least loss, by damped Newton steps."""
+        shift = np.zeros(len(raw))
+        gradient, hessian = np.empty(raw.shape), np.ones(raw.shape)
+        least = self.values(y, raw) @ weight
+        for _ in range(100):
+            self.derivatives(y, raw + shift[:, None], gradient, hessian)
+            step = -(gradient @ weight) / np.maximum(hessian @ weight, 1e-300)
+            for _ in range(30):
+                if (loss := self.values(y, raw + (shift + step)[:, None]) @ weight) < least:
+                    break
+                step /= 2
+            else:
+                break
+            shift, least = shift + step, loss
+        return shift
