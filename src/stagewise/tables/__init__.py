@@ -1,0 +1,1 @@
+"""Files and dataframes to arrays: schema, categories, dates."""

@@ -1,0 +1,142 @@
+"""What one of the user's columns is, and the features that it becomes."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from stagewise.runtime.arrays import Array
+
+KINDS = ("number", "boolean", "category", "datetime", "duration")
+CALENDAR_PARTS = ("month", "day", "weekday", "day_of_year", "hour")
+_DAY = 86_400
+
+
+class Cached:
+    """A dataclass whose cached properties stay out of pickles."""
+
+    def __getstate__(self: Any) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+@dataclass(frozen=True)
+class Column(Cached):
+    """A column of one of the `KINDS`. A category's levels are sorted, and all text, integers or floats."""
+
+    name: str
+    kind: str
+    levels: tuple[Any, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.name, str) and self.kind in KINDS and isinstance(self.levels, tuple)):
+            raise ValueError("a column has an unknown kind")
+        if self.levels and (
+            self.kind != "category" or {*map(type, self.levels)} not in ({str}, {int}, {float})
+        ):
+            raise ValueError("a column has levels of the wrong type")
+
+    @classmethod
+    def infer(cls, name: str, values: Any, categorical: bool) -> "Column":
+        """Describe an Arrow array."""
+        from stagewise.tables.values import distinct, kind_of
+
+        kind = "category" if categorical else kind_of(values)
+        return cls(name, kind, distinct(values) if kind == "category" else ())
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        parts = CALENDAR_PARTS if self.kind == "datetime" else ()
+        return (self.name, *(f"{self.name}.{part}" for part in parts))
+
+    def widen(self, other: "Column") -> "Column":
+        """The column that the rows of both would give. Text with no value at all fits any kind."""
+        from stagewise.tables.values import spell
+
+        if self.kind == other.kind == "category":
+            levels = {*self.levels, *other.levels}
+            types = {type(level) for level in self.levels[:1] + other.levels[:1]}
+            if len(types) > 1:
+                levels = set(map(spell, levels)) if str in types else set(map(float, levels))
+            return Column(self.name, "category", tuple(sorted(levels)))
+        for one, another in ((self, other), (other, self)):
+            empty = another.kind == "category" and not another.levels
+            if empty or one.kind == another.kind or (one.kind, another.kind) == ("number", "boolean"):
+                return one
+        raise ValueError(f"Column {self.name!r} is a {self.kind} in some rows and a {other.kind} in others.")
+
+    def encode(self, values: Any, strict: bool) -> Array:
+        """An Arrow array as features, one a row. With `strict`, an unseen level is an error."""
+        from stagewise.tables.values import to_floats, to_keys
+
+        if self.kind == "datetime":
+            return _with_calendar(to_floats(values, self.kind))
+        if self.kind != "category":
+            return to_floats(values, self.kind)[None]
+        codes = self._codes(values)
+        if strict and len(unseen := to_keys(values.filter(np.isnan(codes))).drop_null()):
+            raise ValueError(f"the level {unseen[0].as_py()!r} did not occur in the fit.")
+        return codes[None]
+
+    def code(self, key: Any) -> float:
+        """The number of one level, or NaN. A number and its text are the same level."""
+        from stagewise.tables.values import spell
+
+        if key in self.numbering or key is None or not self.levels:
+            return self.numbering.get(key, np.nan)
+        if isinstance(self.levels[0], str):
+            return self.numbering.get(spell(key), np.nan)
+        try:
+            return self.numbering.get(int(key) if str(key).isdigit() else float(key), np.nan)
+        except ValueError:
+            return np.nan
+
+    @cached_property
+    def numbering(self) -> dict[Any, int]:
+        return dict(zip(self.levels, range(len(self.levels)), strict=True))
+
+    @cached_property
+    def _level_array(self) -> Any:
+        import pyarrow as pa
+
+        return pa.array(self.levels, pa.large_string() if isinstance(self.levels[0], str) else None)
+
+    def _codes(self, values: Any) -> Array:
+        import pyarrow.compute as pc
+
+        from stagewise.tables.values import to_keys
+
+        if hasattr(values, "dictionary") and len(values.dictionary) <= len(values):
+            return _spread(self._codes(values.dictionary), values.indices)
+        keys = to_keys(values)
+        # Arrow hashes all levels in each call, which pays only for a batch of comparable size.
+        if 0 < len(self.levels) < 8 * len(keys) and keys.type == self._level_array.type:
+            return pc.index_in(keys, self._level_array).to_numpy(zero_copy_only=False)
+        coded = keys.dictionary_encode()
+        return _spread(np.array([self.code(key) for key in coded.dictionary.to_pylist()]), coded.indices)
+
+
+def _spread(codes: Array, indices: Any) -> Array:
+    positions = indices.cast("int64").fill_null(-1) if indices.null_count else indices
+    return np.append(codes, np.nan)[positions.to_numpy()]
+
+
+def _with_calendar(seconds: Array) -> Array:
+    """The instants and their `CALENDAR_PARTS`, in UTC."""
+    missing = np.isnan(seconds)
+    count = np.floor(np.where(missing, 0, seconds) / _DAY).astype(np.int64)
+    hours = (seconds - count * _DAY) / 3600
+    # The calendar is slow, and a long column spans few days.
+    first, last = (count.min(), count.max()) if len(count) else (0, 0)
+    spanned = last - first < len(count)
+    days = (np.arange(first, last + 1) if spanned else count).view("M8[D]")
+    months = days.astype("M8[M]")
+    parts = [
+        months.view(np.int64) % 12 + 1,
+        (days - months).view(np.int64) + 1,
+        (days.view(np.int64) + 3) % 7,  # Monday is 0
+        (days - days.astype("M8[Y]")).view(np.int64) + 1,
+    ]
+    features = np.array([seconds, *(part[count - first] if spanned else part for part in parts), hours])
+    features[:, missing] = np.nan
+    return features

@@ -1,0 +1,174 @@
+"""One column of any library as an Arrow array, and that as numbers, instants or category keys."""
+
+import datetime
+import decimal
+import numbers
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stagewise.runtime.arrays import Array
+
+_NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
+_MISSING_TYPES = ("NoneType", "NAType", "NaTType")
+
+
+def from_numpy(values: Array) -> pa.Array:
+    """NaN, NaT and None become null."""
+    if values.dtype.kind == "c":
+        raise ValueError("Complex data not supported.")
+    if values.dtype.kind in "OT":
+        return _from_objects(values.astype(object, copy=False))
+    if values.dtype.kind in "Mm" and np.datetime_data(values.dtype)[0] not in ("s", "ms", "us", "ns"):
+        values = values.astype(f"{values.dtype.kind}8[s]")
+    native = np.float64 if values.dtype.kind == "f" else values.dtype.newbyteorder("=")
+    return pa.array(values.astype(native, copy=False), from_pandas=True)
+
+
+def from_pandas(series: Any) -> pa.Array:
+    """A pandas Series or Index."""
+    dtype = series.dtype
+    if dtype.name == "category":
+        codes = series.array.codes
+        return pa.DictionaryArray.from_arrays(codes, from_pandas(dtype.categories), mask=codes < 0)
+    if dtype.name.startswith("period"):
+        return pa.array(series.array.to_timestamp())
+    if isinstance(dtype, np.dtype) or dtype.name.startswith(("interval", "Sparse")):
+        return from_numpy(np.asarray(series))
+    return from_arrow(pa.array(series.array))
+
+
+def from_arrow(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """One chunk, with text in one type."""
+    if values.type in (pa.string(), pa.string_view()):
+        values = values.cast(pa.large_string())
+    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+
+
+def _from_objects(values: Array) -> pa.Array:
+    types = set(map(type, values))
+    if types <= {str, type(None)}:
+        return pa.array(values, pa.large_string())
+    items = [None if _is_missing(item) else item for item in values]
+    types = set(map(type, items)) - {type(None)}
+
+    def only(*kinds: type) -> bool:
+        return all(issubclass(kind, kinds) for kind in types)
+
+    if only(str):
+        return pa.array(items, pa.large_string())
+    if only(bool, np.bool_) or only(datetime.time) or only(datetime.timedelta):
+        return pa.array(items)
+    if only(np.timedelta64):
+        return from_numpy(np.array(items, "m8[ns]"))
+    if only(datetime.date, np.datetime64):
+        return from_numpy(np.array([_utc(item) for item in items], "M8[us]"))
+    if only(numbers.Integral) and all(item is None or abs(int(item)) < 2**63 for item in items):
+        return pa.array([None if item is None else int(item) for item in items], pa.int64())
+    if only(*_NUMBERS):
+        return from_numpy(np.array(items, np.float64))
+    return pa.array([None if item is None else spell(item) for item in items], pa.large_string())
+
+
+def _is_missing(item: Any) -> bool:
+    if isinstance(item, float | np.floating | np.datetime64 | np.timedelta64 | decimal.Decimal):
+        return bool(item != item)
+    return type(item).__name__ in _MISSING_TYPES
+
+
+def _utc(moment: Any) -> Any:
+    return moment.astimezone(datetime.UTC).replace(tzinfo=None) if getattr(moment, "tzinfo", None) else moment
+
+
+def spell(item: Any) -> str:
+    """The text of a level. Equal numbers have equal text, whatever their types."""
+    if isinstance(item, dict | list | set | np.ndarray | complex):
+        raise TypeError(f"Each cell of the argument must be a string, a date or a number, not {item!r:.40}.")
+    if isinstance(item, float | np.floating) and float(item).is_integer():
+        return str(int(item))
+    return item.decode() if isinstance(item, bytes) else str(item)
+
+
+def decoded(values: pa.Array) -> pa.Array:
+    """The values themselves, if they are held as codes into a dictionary."""
+    if pa.types.is_dictionary(values.type):
+        return from_arrow(values.dictionary).take(values.indices)
+    return values
+
+
+def kind_of(values: pa.Array) -> str:
+    """Which kind of column holds values of this type."""
+    kind = values.type
+    if pa.types.is_boolean(kind):
+        return "boolean"
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        return "number"
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        return "datetime"
+    if pa.types.is_duration(kind) or pa.types.is_time(kind):
+        return "duration"
+    if pa.types.is_nested(kind) or pa.types.is_interval(kind):
+        raise TypeError(f"Each cell of the argument must be a string, a date or a number, not {kind}.")
+    return "category"
+
+
+def to_numpy(values: pa.Array) -> Array:
+    """Missing numbers and booleans become NaN, missing times NaT, and missing text None."""
+    values = decoded(values)
+    if pa.types.is_decimal(values.type):
+        values = values.cast(pa.string()).cast(pa.float64())  # the direct cast does not round correctly
+    elif pa.types.is_boolean(values.type) and values.null_count:
+        values = values.cast(pa.float64())
+    return values.to_numpy(zero_copy_only=False)
+
+
+def to_floats(values: pa.Array, kind: str) -> Array:
+    """Numbers as they are; instants as seconds since 1970 in UTC; durations and times of day as seconds."""
+    values = decoded(values)
+    found = kind_of(values)
+    if pc.all(values.is_null(nan_is_null=True), min_count=0).as_py():
+        return np.full(len(values), np.nan)
+    if found == "category" and kind == "datetime":
+        return _seconds(np.array([_utc(_parse_iso(text)) for text in values.to_pylist()], "M8[us]"))
+    if kind in ("number", "boolean") and found in ("number", "boolean", "category"):
+        return to_numpy(values).astype(np.float64, copy=False)
+    if found != kind:
+        raise ValueError(f"it held values of kind {kind} in the fit, but now holds {values.type}.")
+    if pa.types.is_time(values.type):
+        values = values.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns"))
+    return _seconds(to_numpy(values))
+
+
+def _parse_iso(text: str | None) -> datetime.datetime | None:
+    return datetime.datetime.fromisoformat(text) if text else None
+
+
+def _seconds(times: Array) -> Array:
+    """Whole seconds and their fraction are converted apart, so that the unit cannot change the rounding."""
+    whole = times.astype(f"{times.dtype.kind}8[s]")
+    return whole.view(np.int64) + (times - whole) / np.timedelta64(1, "s")
+
+
+def to_keys(values: pa.Array) -> pa.Array:
+    """The values as text, int64 or float64, which is how levels are held."""
+    values = decoded(values)
+    kind = kind_of(values)
+    if kind == "category":
+        if isinstance(values, pa.ExtensionArray):
+            return from_numpy(np.fromiter(values.to_pylist(), object))
+        return values.cast(pa.large_string())
+    if kind == "boolean" or pa.types.is_integer(values.type):
+        return values.cast(pa.int64(), safe=False)  # huge unsigned ids wrap around, and stay distinct
+    return from_numpy(to_floats(values, kind) + 0.0)  # adding zero turns -0.0 into 0.0
+
+
+def distinct(values: pa.Array) -> tuple[Any, ...]:
+    """The keys that occur, in order."""
+    if pa.types.is_dictionary(values.type):
+        values = from_arrow(values.dictionary).take(pc.unique(values.indices))
+    keys = pc.unique(to_keys(values)).drop_null().sort().to_numpy(zero_copy_only=False)
+    if keys.dtype.kind == "f" and np.all((keys == np.floor(keys)) & (np.abs(keys) < 2.0**63)):
+        keys = keys.astype(np.int64)
+    return tuple(keys.tolist())
