@@ -87,7 +87,7 @@ class _Arrow(Container):
         return [known.get(kind.id) for kind in self.data.schema.types]
 
     def numbers(self, positions: Array | None, dtype: type) -> Array:
-        table = self.data if positions is None else self.data.select(positions)
+        table = self.data if positions is None else self.data.select(positions.tolist())
         out = np.empty(table.shape, dtype, order="F")
         for target, column in zip(out.T, table.columns, strict=True):
             if column.num_chunks:
