@@ -23,3 +23,11 @@ def expect_within(array: Array, name: str, low: int, high: int) -> None:
     """Raise unless every value lies in range(low, high)."""
     if array.size and not (low <= array.min() and array.max() < high):
         raise ValueError(f"{name} is out of range")
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Zeros that begin on a cache line. Memory is claimed only as it is touched."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    buffer = np.zeros(size + 64, np.uint8)
+    start = -buffer.ctypes.data % 64
+    return buffer[start : start + size].view(dtype).reshape(shape)

@@ -64,3 +64,8 @@ def inner(function: Callable[..., Any]) -> Callable[..., Any]:
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a small function that only kernels call, to be merged into their loops."""
     return njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+def pasted(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a step of a kernel as part of its one caller, so that its callees are not optimized twice."""
+    return njit(inline="always", **_OPTIONS)(function)

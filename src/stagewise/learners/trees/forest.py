@@ -1,0 +1,220 @@
+"""A fitted sum of trees."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stagewise.learners.trees import tree as fields
+from stagewise.learners.trees.binning import Binner
+from stagewise.learners.trees.bins import Layout
+from stagewise.learners.trees.routing import BLOCK, SCRATCH, route
+from stagewise.learners.trees.search import Search
+from stagewise.learners.trees.tree import HIGH, LANE, LEFT, LOW, RIGHT, SLOT, SUBSET, Tree
+from stagewise.runtime.arrays import Array, expect, expect_within
+from stagewise.runtime.jit import kernel
+from stagewise.runtime.threads import parallel_map, ranges
+from stagewise.runtime.vectors import peek
+
+_CHUNK_BYTES = 2**19  # of bins at a time
+_WORK_PER_THREAD = 300_000  # rows times trees and features
+
+
+class _Compiled(NamedTuple):
+    splits: Array
+    subsets: Array
+    values: Array
+    starts: Array
+    outputs: Array
+
+
+@kernel
+def _link(splits: Array, starts: Array, last: Array) -> None:
+    """Fill in LEFT and RIGHT from SLOT. `last` remembers which child pointer leads to each leaf."""
+    for t in range(len(starts) - 1):
+        tree = splits[starts[t] : starts[t + 1]]
+        for s in range(len(tree)):
+            slot = tree[s, SLOT]
+            if s:
+                tree[last[slot] >> 1, LEFT + (last[slot] & 1)] = s
+            tree[s, LEFT], tree[s, RIGHT] = ~slot, ~(s + 1)
+            last[slot], last[s + 1] = 2 * s, 2 * s + 1
+
+
+@kernel
+def _score(
+    forest: _Compiled, first: int, last: int, columns: Array, start: int, stop: int, scores: Array, found: Array
+) -> None:
+    """Add trees `first` to `last` to `scores[:, start:stop]`. Or, if `found` has rows, write leaves there."""
+    leaves, walk = found[-1, :BLOCK], found[-1, BLOCK:]
+    for row in range(0, stop - start, BLOCK):
+        size = min(BLOCK, stop - start - row)
+        for t in range(first, last):
+            begin = forest.starts[t]
+            route(forest.splits[begin : forest.starts[t + 1]], forest.subsets, columns, row, size, leaves, walk)
+            values, total = forest.values[begin + t :], scores[forest.outputs[t], start + row :]
+            if len(found) > 1:
+                for i in range(size):
+                    found[t, row + i] = leaves[i]
+            else:
+                for i in range(size):
+                    total[i] += peek(values, leaves[i])
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """Trees end to end. Tree t has splits `starts[t]:starts[t + 1]`, and leaves from `starts[t] + t` on.
+
+    `splits` has the columns of a `Tree` up to SLOT, with a feature in place of LANE. `values` include the
+    learning rate. Trees are in the order of `rounds`, and tree t adds to score `outputs[t]`.
+    """
+
+    binner: Binner
+    splits: Array
+    gains: Array
+    subsets: Array
+    values: Array
+    weights: Array
+    starts: Array
+    outputs: Array
+    rounds: Array
+    output_count: int
+
+    def __post_init__(self) -> None:
+        expect(self.splits, "splits", np.int32, None, LEFT)
+        size, trees = len(self.splits), len(self.outputs)
+        expect(self.gains, "gains", np.float32, size)
+        expect(self.subsets, "subsets", np.uint8, None, fields.SUBSET_BYTES)
+        expect(self.values, "values", np.float64, size + trees)
+        expect(self.weights, "weights", np.float32, size + trees)
+        expect(self.starts, "starts", np.int64, trees + 1)
+        expect(self.outputs, "outputs", np.int32, trees)
+        expect(self.rounds, "rounds", np.int32, trees)
+        expect_within(self.starts, "starts", 0, size + 1)
+        expect_within(self.outputs, "outputs", 0, self.output_count)
+        expect_within(np.diff(self.rounds, prepend=0), "rounds", 0, 2**20)
+        expect_within(self.splits[:, LANE], "a feature", 0, len(self.binner.edge_starts) - 1)
+        expect_within(self.splits[:, SUBSET], "a set of levels", -1, len(self.subsets))
+        if self.starts[0] or self.starts[-1] != size or (np.diff(self.starts) < 0).any():
+            raise ValueError("the trees are out of place")
+        slot, low, high = self.splits[:, SLOT], self.splits[:, LOW], self.splits[:, HIGH]
+        position = np.arange(size) - np.repeat(self.starts[:-1], np.diff(self.starts))
+        tallest = self.binner.heights[self.splits[:, LANE]]
+        if ((slot < 0) | (slot > position) | (low < 0) | (low > high) | (high >= tallest)).any():
+            raise ValueError("a split is not valid")
+
+    @classmethod
+    def of(cls, layout: Layout, stages: Sequence[tuple[Sequence[Tree], float]], output_count: int) -> "Forest":
+        """Collect a run's stages: in each, a tree for each output, and their step size."""
+        trees = [tree for weak, _ in stages for tree in weak]
+        sizes = np.array([len(tree.splits) for tree in trees], np.int64)
+        starts = np.concatenate([[0], np.cumsum(sizes)])
+        splits = np.concatenate([np.empty((0, fields.SPLIT_FIELDS), np.int32), *(t.splits for t in trees)])
+        leaves = np.concatenate([np.empty((0, fields.LEAF_FIELDS)), *(t.leaves for t in trees)])
+        subsets = np.concatenate([np.empty((0, fields.SUBSET_BYTES), np.uint8), *(t.subsets for t in trees)])
+        splits = np.ascontiguousarray(splits[:, :LEFT])
+        splits[:, LANE] = layout.features[splits[:, LANE]]
+        splits[splits[:, SUBSET] >= 0, SUBSET] = np.arange(len(subsets))
+        steps = np.repeat([size for weak, size in stages for _ in weak], sizes + 1)
+        with np.errstate(over="ignore"):
+            gains = np.delete(leaves[:, fields.GAIN], starts[:-1] + np.arange(len(trees))).astype(np.float32)
+            weights = leaves[:, fields.WEIGHT].astype(np.float32)
+        outputs = np.array([k for weak, _ in stages for k in range(len(weak))], np.int32)
+        rounds = np.array([r for r, (weak, _) in enumerate(stages) for _ in weak], np.int32)
+        values = leaves[:, fields.VALUE] * steps
+        return cls(layout.binner, splits, gains, subsets, values, weights, starts, outputs, rounds, output_count)
+
+    @classmethod
+    def join(cls, forests: Sequence["Forest"]) -> "Forest":
+        """The sum of forests that share a binner, with their trees merged by round."""
+        joined = {
+            name: np.concatenate([getattr(forest, name) for forest in forests])
+            for name in ("splits", "gains", "subsets", "values", "weights", "outputs", "rounds")
+        }
+        by_subset = joined["splits"][:, SUBSET] >= 0
+        shifts = np.cumsum([0, *(len(forest.subsets) for forest in forests[:-1])], dtype=np.int32)
+        joined["splits"][by_subset, SUBSET] += np.repeat(shifts, [len(f.splits) for f in forests])[by_subset]
+        sizes = np.concatenate([np.diff(forest.starts) for forest in forests])
+        order = np.argsort(joined["rounds"], kind="stable")
+        for names, lengths in (("splits", "gains"), sizes), (("values", "weights"), sizes + 1):
+            moves = (np.cumsum(lengths) - lengths)[order] - (np.cumsum(lengths[order]) - lengths[order])
+            index = np.arange(lengths.sum()) + np.repeat(moves, lengths[order])
+            joined |= {name: joined[name][index] for name in names}
+        joined |= {name: joined[name][order] for name in ("outputs", "rounds")}
+        return replace(forests[0], starts=np.concatenate([[0], np.cumsum(sizes[order])]), **joined)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name in self.__dataclass_fields__}
+
+    @property
+    def round_count(self) -> int:
+        return int(self.rounds[-1]) + 1 if len(self.rounds) else 0
+
+    def importances(self) -> Array:
+        """The loss that each feature's splits saved."""
+        return np.bincount(self.splits[:, LANE], self.gains, len(self.binner.edge_starts) - 1)
+
+    @cached_property
+    def search(self) -> Search:
+        """Bins the features that the trees use."""
+        used = np.flatnonzero(np.bincount(self.splits[:, LANE], minlength=1))
+        return Search(self.binner, used if len(used) else np.zeros(1, np.intp))
+
+    @cached_property
+    def linked_splits(self) -> Array:
+        """`splits` with LEFT and RIGHT, and with lanes of `search` for features."""
+        splits = np.empty((len(self.splits), fields.SPLIT_FIELDS), np.int32)
+        splits[:, :LEFT] = self.splits
+        splits[:, LANE] = np.searchsorted(self.search.features, self.splits[:, LANE])
+        _link(splits, np.array(self.starts), np.empty(np.diff(self.starts).max(initial=0) + 1, np.int64))
+        return splits
+
+    @cached_property
+    def _compiled(self) -> _Compiled:
+        arrays = self.subsets, self.values, self.starts, self.outputs
+        return _Compiled(self.linked_splits, *(np.require(array, requirements="CW") for array in arrays))
+
+    def chunks(self, X: Any, start: int, stop: int) -> Iterator[tuple[int, int, Array]]:
+        """Bin some rows, a cacheful at a time: yield each chunk's bounds and its columns."""
+        step = max(4, min(64, _CHUNK_BYTES // (BLOCK * len(self.search.features)))) * BLOCK
+        columns = self.search.new_columns(min(step, stop - start))
+        for first in range(start, stop, step):
+            self.search.fill(X, first, min(first + step, stop), columns)
+            yield first, min(first + step, stop), columns
+
+    def add_to(self, X: Any, scores: Array, threads: int = 1) -> None:
+        """Add every tree to `scores`, of shape (outputs, rows), for a float matrix, dense or CSR."""
+        compiled, rows, trees = self._compiled, X.shape[0], len(self.outputs)
+
+        def score(span: tuple[int, int]) -> None:
+            scratch = np.empty((1, BLOCK + SCRATCH), np.int32)
+            for start, stop, columns in self.chunks(X, *span):
+                _score(compiled, 0, trees, columns, start, stop, scores, scratch)
+
+        threads = min(threads, rows * (trees + X.shape[1]) // _WORK_PER_THREAD, rows // BLOCK)
+        if threads <= 1:
+            score((0, rows))
+        else:
+            parallel_map(score, ranges(rows, threads), threads)
+
+    def add_by_round(self, X: Any, scores: Array) -> Iterator[int]:
+        """Add the trees to `scores` one round at a time, yielding the round after each."""
+        chunks = [(start, stop, columns.copy()) for start, stop, columns in self.chunks(X, 0, X.shape[0])]
+        bounds = np.searchsorted(self.rounds, np.arange(self.round_count + 1)).tolist()
+        scratch = np.empty((1, BLOCK + SCRATCH), np.int32)
+        for done in range(self.round_count):
+            for start, stop, columns in chunks:
+                _score(self._compiled, bounds[done], bounds[done + 1], columns, start, stop, scores, scratch)
+            yield done
+
+    def apply(self, X: Any) -> Array:
+        """Each row's leaf in each tree, shape (rows, trees)."""
+        trees, unused = len(self.outputs), np.empty((self.output_count, 0))
+        leaves = np.empty((X.shape[0], trees), np.int32)
+        for start, stop, columns in self.chunks(X, 0, X.shape[0]):
+            found = np.empty((trees + 1, max(stop - start, BLOCK + SCRATCH)), np.int32)
+            _score(self._compiled, 0, trees, columns, 0, stop - start, unused, found)
+            leaves[start:stop] = found[:-1, : stop - start].T
+        return leaves

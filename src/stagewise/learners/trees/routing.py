@@ -1,0 +1,97 @@
+"""Finding each row's leaf, for fitting and predicting alike."""
+
+import numpy as np
+
+from stagewise.learners.trees.tree import HIGH, LANE, LEFT, LOW, RIGHT, SLOT, SPLIT_FIELDS, SUBSET, SUBSET_BYTES
+from stagewise.runtime.arrays import Array
+from stagewise.runtime.jit import inline, inner
+from stagewise.runtime.vectors import load, peek, poke, select, splat, store
+
+BLOCK = 256
+SCRATCH = 256 + BLOCK
+_LANES = 64
+_FEW_ROWS = 8
+
+
+@inline
+def goes_right(found: int, low: int, high: int, subset: int, subsets: Array) -> int:
+    """1 if a row in bin `found` goes right, else 0."""
+    if subset >= 0:
+        return 1 - ((np.int64(peek(subsets, subset * SUBSET_BYTES + ((found >> 3) & 31))) >> (found & 7)) & 1)
+    return np.int64(np.uint64(found - low) > np.uint64(high - low))  # type: ignore[return-value]
+
+
+@inline
+def _child(splits: Array, subsets: Array, columns: Array, split: int, row: int) -> int:
+    at = split * SPLIT_FIELDS
+    found = np.int64(peek(columns, peek(splits, at + LANE) * columns.shape[1] + row))
+    side = goes_right(found, peek(splits, at + LOW), peek(splits, at + HIGH), peek(splits, at + SUBSET), subsets)
+    return np.int64(peek(splits, at + LEFT + side))  # type: ignore[return-value]
+
+
+@inline
+def _outside(bins: Array, subsets: Array, subset: int, high: int) -> Array:
+    """A vector mask of the bins that are not in a set whose members are at most `high`."""
+    byte, bits = bins >> 3, bins & 0
+    for k in range(min(high >> 3, SUBSET_BYTES - 1) + 1):
+        bits = select(byte == k, peek(subsets, subset * SUBSET_BYTES + k), bits)
+    return ((bits >> (bins & 7)) & 1) == 0
+
+
+@inner
+def route(
+    splits: Array, subsets: Array, columns: Array, first: int, size: int, leaves: Array, scratch: Array
+) -> None:
+    """Write the leaves of up to BLOCK rows, from `first` on, at the start of `leaves`.
+
+    Each of the first 255 splits is tested against the whole block, with no branch and no gather. Rows
+    that have not reached a leaf by then walk the rest of the way.
+    """
+    if size < _FEW_ROWS:
+        for i in range(size):
+            node = 0 if len(splits) else -1
+            while node >= 0:
+                node = _child(splits, subsets, columns, node, first + i)
+            poke(leaves, i, ~node)
+        return
+    top = min(len(splits), 255)
+    a = b = c = d = splat(peek(columns, 0), _LANES) & 0
+    for s in range(top):
+        at = s * SPLIT_FIELDS
+        low, high, subset = peek(splits, at + LOW), peek(splits, at + HIGH), peek(splits, at + SUBSET)
+        slot, start = peek(splits, at + SLOT), peek(splits, at + LANE) * columns.shape[1] + first
+        p, q = load(columns, start, _LANES), load(columns, start + _LANES, _LANES)
+        r, t = load(columns, start + 2 * _LANES, _LANES), load(columns, start + 3 * _LANES, _LANES)
+        if subset < 0:
+            a = select((a == slot) & (p - low > high - low), s + 1, a)
+            b = select((b == slot) & (q - low > high - low), s + 1, b)
+            c = select((c == slot) & (r - low > high - low), s + 1, c)
+            d = select((d == slot) & (t - low > high - low), s + 1, d)
+        else:
+            a = select((a == slot) & _outside(p, subsets, subset, high), s + 1, a)
+            b = select((b == slot) & _outside(q, subsets, subset, high), s + 1, b)
+            c = select((c == slot) & _outside(r, subsets, subset, high), s + 1, c)
+            d = select((d == slot) & _outside(t, subsets, subset, high), s + 1, d)
+    store(leaves, 0, a)
+    store(leaves, _LANES, b)
+    store(leaves, 2 * _LANES, c)
+    store(leaves, 3 * _LANES, d)
+    if top == len(splits):
+        return
+    for s in range(top):  # where each slot has got to
+        poke(scratch, peek(splits, s * SPLIT_FIELDS + SLOT), peek(splits, s * SPLIT_FIELDS + LEFT))
+        poke(scratch, s + 1, peek(splits, s * SPLIT_FIELDS + RIGHT))
+    walking = 0
+    for i in range(size):
+        node = peek(scratch, peek(leaves, i))
+        poke(leaves, i, ~node)
+        poke(scratch, 256 + walking, i)
+        walking += node >= 0
+    while walking:
+        before, walking = walking, 0
+        for k in range(before):
+            i = peek(scratch, 256 + k)
+            node = _child(splits, subsets, columns, ~peek(leaves, i), first + i)
+            poke(leaves, i, ~node)
+            poke(scratch, 256 + walking, i)
+            walking += node >= 0

@@ -1,0 +1,114 @@
+"""Turning feature values into bins, quickly."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stagewise.learners.trees.binning import Binner
+from stagewise.runtime.arrays import Array
+from stagewise.runtime.jit import inline, kernel
+from stagewise.runtime.vectors import count, load, peek, poke
+
+_FAN = 16
+_BLOCK = 64
+_FEATURE, _COARSE, _FINE, _LEVELS, _LEVEL_COUNT = range(5)
+
+
+class _Tables(NamedTuple):
+    lanes: Array  # for each lane: its feature, and where its parts of the two arrays below begin
+    edges: Array
+    level_bins: Array
+
+
+@inline
+def _number_bin(edges: Array, coarse: int, fine: int, x: float) -> int:
+    """Count the edges below x in two vector compares: first every sixteenth, then those in between."""
+    below = count(load(edges, coarse, _FAN) < x)
+    for at in range(coarse + _FAN, fine, _FAN):
+        below += count(load(edges, at, _FAN) < x)
+    return (x == x) + _FAN * below + count(load(edges, fine + _FAN * below, _FAN) < x)
+
+
+@kernel
+def _bin_dense(
+    values: Array, row_step: int, column_step: int, start: int, stop: int, tables: _Tables, columns: Array
+) -> None:
+    edges, level_bins = tables.edges, tables.level_bins
+    for first in range(start, stop, _BLOCK):
+        for lane in range(len(tables.lanes)):
+            about = tables.lanes[lane]
+            source, target = about[_FEATURE] * column_step, lane * columns.shape[1] - start
+            coarse, fine, levels, level_count = about[_COARSE], about[_FINE], about[_LEVELS], about[_LEVEL_COUNT]
+            if level_count:
+                for i in range(first, min(first + _BLOCK, stop)):
+                    x = peek(values, source + i * row_step)
+                    poke(columns, target + i, peek(level_bins, levels + int(x)) if 0 <= x < level_count else 0)
+            else:
+                for i in range(first, min(first + _BLOCK, stop)):
+                    poke(columns, target + i, _number_bin(edges, coarse, fine, peek(values, source + i * row_step)))
+
+
+@kernel
+def _bin_stored(values: Array, lanes: Array, tables: _Tables, bins: Array) -> None:
+    for i in range(len(values)):
+        about = tables.lanes[lanes[i]]
+        bins[i] = _number_bin(tables.edges, about[_COARSE], about[_FINE], values[i])
+
+
+class Search:
+    """Bins the chosen `features` of a matrix. Their positions in that list are called lanes."""
+
+    def __init__(self, binner: Binner, features: Array) -> None:
+        self.binner, self.features = binner, features
+        self.dtype = np.dtype(np.uint8 if binner.heights.max() <= 256 else np.uint16)
+        self._tables: dict[Any, _Tables] = {}
+
+    def _prepare(self, dtype: Any) -> _Tables:
+        binner, features = self.binner, self.features
+        sizes = np.diff(binner.edge_starts)[features]
+        chunks = sizes // _FAN + 1
+        coarse_sizes = -(-chunks // _FAN) * _FAN
+        fine = np.cumsum(coarse_sizes + chunks * _FAN) - chunks * _FAN
+        lane = np.repeat(np.arange(len(features)), sizes)
+        rank = np.arange(len(lane)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        exact = binner.edges[binner.edge_starts[features][lane] + rank]
+        with np.errstate(over="ignore"):  # rounding down keeps `edge < x` true to the float64 edge
+            rounded = exact.astype(dtype)
+            rounded = np.where(rounded > exact, np.nextafter(rounded, dtype.type(-np.inf)), rounded)
+        edges = np.full((coarse_sizes + chunks * _FAN).sum(), np.inf, dtype)
+        edges[fine[lane] + rank] = rounded
+        last = rank % _FAN == _FAN - 1
+        edges[(fine - coarse_sizes)[lane[last]] + rank[last] // _FAN] = rounded[last]
+        levels = binner.level_starts
+        lanes = np.column_stack([features, fine - coarse_sizes, fine, levels[features], np.diff(levels)[features]])
+        self._tables[dtype] = _Tables(lanes.astype(np.int64), edges, binner.level_bins)
+        return self._tables[dtype]
+
+    def new_columns(self, rows: int) -> Array:
+        """Room for the bins of `rows` rows, one lane a row, padded so that vector reads stay inside."""
+        return np.zeros((len(self.features), (rows + 255) // 256 * 256 + 64), self.dtype)
+
+    def fill(self, X: Any, start: int, stop: int, columns: Array) -> None:
+        """Write the bins of rows `start` to `stop` of a float matrix, dense or CSR, into `columns`."""
+        if not isinstance(X, np.ndarray):
+            part = X[start:stop][:, self.features]
+            columns[:] = self.zero_bins()[:, None]
+            rows = np.repeat(np.arange(stop - start), np.diff(part.indptr))
+            columns[part.indices, rows] = self.stored(part.data, part.indices)
+            return
+        if not X.flags.forc:
+            X, start, stop = np.ascontiguousarray(X[start:stop]), 0, stop - start
+        values = X.ravel("K")
+        values.flags.writeable = False  # one compiled version then serves both kinds of array
+        steps = (X.shape[1], 1) if X.flags.c_contiguous else (1, len(X))
+        _bin_dense(values, *steps, start, stop, self._tables.get(X.dtype) or self._prepare(X.dtype), columns)
+
+    def stored(self, values: Array, lanes: Array) -> Array:
+        """The bins of numbers, each in its own lane."""
+        bins, values = np.empty(len(values), self.dtype), values.astype(np.float64)
+        tables = self._tables.get(values.dtype) or self._prepare(values.dtype)
+        _bin_stored(values, lanes.astype(np.int32, copy=False), tables, bins)
+        return bins
+
+    def zero_bins(self) -> Array:
+        return self.stored(np.zeros(len(self.features)), np.arange(len(self.features)))
