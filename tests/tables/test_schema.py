@@ -235,7 +235,8 @@ def test_forged_records_are_refused():
 
 def test_arrays_need_no_dataframe_library():
     code = (
-        "import sys; from stagewise.tables.schema import *; Schema.infer([[1]]).encode([[2]]); as_vector([1]);"
+        "import sys; from stagewise.tables.schema import *; Schema.infer([[1]]).encode([[2]]);"
+        "as_vector([1]);"
         "print({'pandas', 'polars', 'duckdb', 'pyarrow'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,0 +1,94 @@
+"""Reading a file as a saved model expects it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+import stagewise
+from stagewise.tables.files import ReadOptions, TableFile
+from stagewise.tables.levels import LevelMatcher
+from stagewise.tables.options import note
+from stagewise.tables.schema import Column, Schema
+
+
+def load_predictor(path: Path) -> Any:
+    model = stagewise.load(path)
+    if not hasattr(model, "predict"):
+        raise ValueError(f"{path} holds a {type(model).__name__}, which makes no predictions.")
+    return model
+
+
+def remembered(model: Any, key: str, kind: type) -> Any:
+    """What `stagewise fit` noted about its file, or None. A model saved from Python has no such notes."""
+    source = getattr(model, "source_", None)
+    value = source.get(key) if isinstance(source, dict) else None
+    return value if isinstance(value, kind) else None
+
+
+def open_for(model: Any, data: Path, options: ReadOptions) -> TableFile:
+    """Open a file, with the marks for missing values that the fit was given."""
+    missing = (*options.missing, *map(str, remembered(model, "missing", list) or ()))
+    return TableFile(data, replace(options, missing=missing))
+
+
+def kind_to_read(column: Column) -> str:
+    """Levels that are numbers are read as numbers, unless floats would round them."""
+    if column.kind != "category" or not column.levels or isinstance(column.levels[0], str):
+        return column.kind
+    return "number" if max(-column.levels[0], column.levels[-1]) < 2**53 else "category"
+
+
+def _schema(model: Any) -> Schema:
+    if hasattr(model, "schema_"):
+        return model.schema_
+    names = getattr(model, "feature_names_in_", None)
+    return Schema(model.n_features_in_, None if names is None else tuple(map(str, names)), {})
+
+
+def _feature_names(schema: Schema, file: TableFile, others: Sequence[str]) -> list[str]:
+    if schema.names is not None:
+        return file.find(*schema.names)
+    names = file.names if len(file.names) == schema.width else [x for x in file.names if x not in others]
+    if len(names) != schema.width:
+        raise ValueError(
+            f"The model was fitted to {schema.width} columns without names, so they are matched by position, "
+            f"but {file.path} has {len(names)}."
+        )
+    return names
+
+
+def feature_batches(
+    model: Any, file: TableFile, carried: Sequence[str] = (), parsed: dict[str, str | None] | None = None
+) -> Iterator[tuple[Any, pa.Table]]:
+    """Yield each batch as the model's X, and as it stands in the file.
+
+    The second table includes the columns `carried` and `parsed`. The latter are ready for `file.convert`.
+    """
+    schema, parsed = _schema(model), parsed or {}
+    names = _feature_names(schema, file, [*carried, *parsed])
+    columns = list(zip(names, schema.columns, strict=True))
+    kinds = {name: kind_to_read(column) for name, column in columns}
+    spellings = remembered(model, "spellings", dict) or {}
+    usual = {name: spellings.get(column.name) for name, column in columns}
+    file.settle(kinds | parsed, spellings | usual)
+    texts = (
+        (name, column) for name, column in columns if column.levels and isinstance(column.levels[0], str)
+    )
+    matchers = {name: LevelMatcher(column) for name, column in texts}
+    raw = None
+    for raw in file.raw_batches(dict.fromkeys([*names, *carried, *parsed])):
+        values = file.convert(raw.select(names))
+        matched = [matchers[name].match(values[name]) if name in matchers else values[name] for name in names]
+        X = pa.table(matched, [column.name for column in schema.columns])
+        yield X if schema.names or hasattr(model, "schema_") else schema.encode(X), raw
+    if raw is None:
+        raise ValueError(f"{file.path} has no rows of data.")
+    for name, matcher in matchers.items():
+        if matcher.unseen:
+            note(
+                f"Column {name!r}: {matcher.unseen:,} cell(s) hold levels that the fit never saw, such as "
+                f"{matcher.example[:60]!r}. They count as missing."
+            )

@@ -1,0 +1,233 @@
+"""A table in a file, a folder or a glob, read whole or in batches, with each column in one type."""
+
+import glob
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from stagewise.runtime.files import StrPath
+from stagewise.runtime.threads import parallel_map
+from stagewise.tables.formats import FORMATS, Delimited, JsonLines, common_type, split_suffix
+from stagewise.tables.options import ReadOptions, fold
+from stagewise.tables.schema import listing
+from stagewise.tables.spellings import parse
+from stagewise.tables.survey import RIVALS, Survey
+from stagewise.tables.writing import write_batches, write_table
+
+__all__ = ["ReadOptions", "TableFile", "find_files", "read_table", "write_batches", "write_table"]
+
+Kinds = Mapping[str, str | None]
+"""The columns to read, each with the kind of `Column` that it must be, or None to let its cells decide."""
+_TEXT = (pa.string(), pa.large_string(), pa.string_view())
+
+
+def read_table(path: StrPath, options: ReadOptions | None = None) -> pa.Table:
+    """Read all columns, cleaned and typed. Those with neither a name nor a value are left out."""
+    file = TableFile(path, options)
+    table = file.read(dict.fromkeys(file.names))
+    empty = [
+        name
+        for name in file.names
+        if re.fullmatch(r"column\d+", name) and table[name].null_count == len(table)
+    ]
+    return table.drop_columns(empty)
+
+
+def find_files(path: StrPath) -> list[Path]:
+    """The file itself, or the tables in a folder or a glob, with part-2 before part-10."""
+    root = Path(path)
+    if root.is_file():
+        return [root]
+    if root.is_dir():
+        inside = (
+            file for file in root.rglob("*") if not re.search("(^|/)[._]", file.relative_to(root).as_posix())
+        )
+        found = [file for file in inside if split_suffix(file)[0] in FORMATS.keys() - {".txt", ".json"}]
+    elif root.exists():
+        raise ValueError(f"{path} is a pipe or a device, which cannot be read twice. Save it as a file.")
+    else:
+        found = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207 - it may be absolute
+    if not (files := [file for file in found if file.is_file()]):
+        raise FileNotFoundError(f"{path} holds no table." if root.is_dir() else f"{path} does not exist.")
+    return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
+
+
+@contextmanager
+def _reading(path: StrPath) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError:
+        raise ValueError(
+            f"Cannot read {path}: It is not text in the expected encoding, which is UTF-8 unless you pass "
+            "another, such as --encoding cp1252 or --encoding utf-16."
+        ) from None
+    except (ValueError, OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        raise ValueError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+class TableFile:
+    """`read` gives the table whole. For batches, call `settle` once and `batches` any number of times."""
+
+    def __init__(self, path: StrPath, options: ReadOptions | None = None) -> None:
+        self.path, self.options = path, options or ReadOptions()
+        self.paths = find_files(path)
+        self.spellings: dict[str, str] = {}
+        self.types: dict[str, pa.DataType] = {}
+        self._parts = []
+        for file in self.paths:
+            with _reading(file):
+                part = FORMATS.get(split_suffix(file)[0], Delimited)(file, self.options)
+            keys = {key: value for key, value in self._folder_keys(file).items() if key not in part.types}
+            types = part.types | dict.fromkeys(keys, pa.string())
+            if self.types and (odd := types.keys() ^ self.types.keys()) and not isinstance(part, JsonLines):
+                raise ValueError(f"{file} and {self.paths[0]} differ in the columns {listing(sorted(odd))}.")
+            self.types |= {
+                name: common_type(self.types.get(name, kind), kind) for name, kind in types.items()
+            }
+            self._parts.append((file, part, keys))
+        self.names = list(self.types)
+
+    def _folder_keys(self, file: Path) -> dict[str, str | None]:
+        """The columns that a partitioned folder holds in names such as year=2024."""
+        folders = file.relative_to(self.path).parts[:-1] if Path(self.path).is_dir() else ()
+        pairs = (unquote(folder).split("=", 1) for folder in folders if "=" in folder)
+        return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
+
+    @cached_property
+    def _folded(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self.names:
+            found.setdefault(fold(name), []).append(name)
+        return found
+
+    def find(self, *names: str) -> list[str]:
+        """The file's own names for these columns, which may differ in letter case and outer spaces."""
+        found = [[name] if name in self.types else self._folded.get(fold(name), []) for name in names]
+        if absent := [name for name, matches in zip(names, found, strict=True) if len(matches) != 1]:
+            raise ValueError(
+                f"{self.path} has no column {listing(absent)}. It has {listing(self.names, 30)}."
+            )
+        return [matches[0] for matches in found]
+
+    def raw_batches(self, names: Iterable[str]) -> Iterator[pa.Table]:
+        """These columns as they stand in the file."""
+        names = list(names)
+        for file, part, keys in self._parts:
+            with _reading(file):
+                for batch in filter(len, part.batches(names)):
+                    present = dict(zip(batch.column_names, batch.columns, strict=True))
+                    yield pa.table({name: self._raw(name, present, keys, len(batch)) for name in names})
+
+    def _raw(self, name: str, present: dict[str, pa.ChunkedArray], keys: Kinds, rows: int) -> pa.Array:
+        values = present[name] if name in present else pa.repeat(keys.get(name), rows)
+        return values if values.type == self.types[name] else values.cast(self.types[name], safe=False)
+
+    def convert(self, raw: pa.Table) -> pa.Table:
+        """A raw batch in the types that have been settled for its columns."""
+
+        def converted(name: str) -> pa.Array:
+            if name not in self.spellings:
+                return raw[name]
+            return parse(_text(raw[name]), self.spellings[name], self.options.missing)
+
+        return pa.table(_each(converted, raw), raw.column_names)
+
+    def batches(self, names: Iterable[str]) -> Iterator[pa.Table]:
+        """These columns in their settled types."""
+        return map(self.convert, self.raw_batches(names))
+
+    def settle(self, kinds: Kinds, usual: Mapping[str, str] | None = None) -> None:
+        """Pass over the columns of text, to find their spellings. `usual` ones decide ambiguous columns."""
+        self._survey(
+            {name: kind for name, kind in kinds.items() if self._is_text(name, kind)}, usual or {}, None
+        )
+
+    def read(self, kinds: Kinds, usual: Mapping[str, str] | None = None) -> pa.Table:
+        """Settle these columns and return them, in one pass unless a late cell changes a column's type."""
+        chunks: dict[str, list[pa.Array]] = {}
+        self._survey(kinds, usual or {}, chunks)
+        if not any(chunks.values()):
+            raise ValueError(f"{self.path} has no rows of data.")
+        return pa.table({name: pa.chunked_array(chunks[name]) for name in kinds})
+
+    def _is_text(self, name: str, kind: str | None) -> bool:
+        """Whether cells must be parsed. A file's own categories stay so, unless another kind is asked for."""
+        stored = self.types[name]
+        if pa.types.is_dictionary(stored):
+            return stored.value_type in _TEXT and kind is not None
+        return stored in _TEXT
+
+    def _survey(
+        self, kinds: Kinds, usual: Mapping[str, str], chunks: dict[str, list[pa.Array]] | None
+    ) -> None:
+        surveys = {
+            name: Survey(name, kind, self.options)
+            for name, kind in kinds.items()
+            if self._is_text(name, kind)
+        }
+        names = list(kinds)
+        while names:
+            self._scan(names, surveys, chunks)
+            with _reading(self.path):
+                if not any(survey.stale for survey in surveys.values()):
+                    proven = {survey.spelling for survey in surveys.values() if survey.proven}
+                    for name, survey in surveys.items():
+                        if survey.ambiguous:
+                            survey.decide(self._likeliest(survey, proven, usual.get(name)))
+            names = [name for name, survey in surveys.items() if survey.stale]
+        with _reading(self.path):
+            for name, survey in surveys.items():
+                survey.check_text()
+                self.spellings[name] = survey.spelling
+
+    def _scan(
+        self, names: list[str], surveys: dict[str, Survey], chunks: dict[str, list[pa.Array]] | None
+    ) -> None:
+        start = 0
+        for name in names:
+            if name in surveys:
+                surveys[name].stale = False
+            if chunks is not None:
+                chunks[name] = []
+
+        def read(name: str) -> list[pa.Array]:
+            return [surveys[name].read(_text(raw[name]), start)] if name in surveys else raw[name].chunks
+
+        for raw in self.raw_batches(names):
+            with _reading(self.path):
+                for name, parts in zip(names, _each(read, raw), strict=True):
+                    if chunks is not None:
+                        chunks[name] += parts
+            start += len(raw)
+
+    def _likeliest(self, survey: Survey, proven: set[str], usual: str | None) -> str | None:
+        """The spelling of an ambiguous column: as the file's other columns show, or as it was before."""
+        assert survey.ambiguous is not None
+        pair = {survey.spelling, RIVALS[survey.spelling]}
+        separators = {part.separator for _, part, _ in self._parts}
+        plain = survey.spelling == "." and "," not in survey.ambiguous[1]
+        if plain and separators == {None}:  # outside CSV, this may be a true number beside cells of text
+            return "."
+        if len(proven & pair) == 1:
+            return (proven & pair).pop()
+        if usual in pair:
+            return usual
+        return "." if plain and ";" not in separators else None
+
+
+def _each(function: Callable[[str], Any], batch: pa.Table) -> list[Any]:
+    """Apply a function to each column's name, on several threads if the columns are long."""
+    return parallel_map(function, batch.column_names, pa.cpu_count() if len(batch) > 10_000 else 1)
+
+
+def _text(values: pa.ChunkedArray) -> pa.Array:
+    return values.cast(pa.string()).combine_chunks()

@@ -1,0 +1,106 @@
+"""Finding the table in rows of text, as a CSV file or a spreadsheet holds them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stagewise.runtime.arrays import Array
+from stagewise.tables.options import note
+
+Row = Sequence[str]
+HEAD_ROWS = 200
+_NUMBER = re.compile(r"\s*[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?\s*")
+_TOTAL = r"^(?i)\s*((grand )?totals?|sum):?\s*$"
+
+
+def is_blank(row: Row) -> bool:
+    return not "".join(row).strip()
+
+
+def has_numbers(row: Row) -> bool:
+    return any(map(_NUMBER.fullmatch, row))
+
+
+def usual_width(rows: Sequence[Row]) -> int:
+    """The number of cells in the rows that hold most cells."""
+    counts = Counter(len(row) for row in rows if not is_blank(row))
+    return max(counts, key=lambda width: (counts[width] * min(width, 3), width))
+
+
+def find_header(rows: Sequence[Row]) -> tuple[int, list[str]]:
+    """Return the position of the first row of data, and the column names, which may be empty."""
+    filled = {at: {i for i, cell in enumerate(row) if cell.strip()} for at, row in enumerate(rows)}
+    filled = {at: cells for at, cells in filled.items() if cells}
+    width = usual_width(rows)
+    used = {i for cells in filled.values() for i in cells if i < width} or {0}
+    # A header names most columns, or all but the row labels. A title fills few.
+    full = (
+        at for at, cells in filled.items() if len(cells) >= 0.75 * len(used) or used - cells == {min(used)}
+    )
+    at = next(full, min(filled))
+    if has_numbers(rows[at]) and at > min(filled):
+        above = max((row for row in filled if row < at), key=lambda row: len(filled[row]))
+        at = above if 2 * len(filled[above]) >= len(used) else at
+    if titles := [" ".join(rows[row]).strip() for row in filled if row < at]:
+        note(f"Skipped {len(titles)} line(s) above the header, starting with {titles[0][:60]!r}.")
+    names = [cell.strip() for cell in rows[at]]
+    given = [name for name in names if name]
+    counted = len(given) > 1 and given == list(map(str, range(len(given))))  # as pandas writes an array
+    if all(map(_NUMBER.fullmatch, given)) and not counted:
+        note("The first row holds only numbers, so it is read as data. Columns are called column1 and so on.")
+        return at, [""] * len(names)
+    below = [rows[row] for row in filled if row > at]
+    if below and all(len(row) == len(names) + 1 for row in below):
+        if not any(row[-1].strip() for row in below):
+            names.append("")
+        elif len({row[0] for row in below}) == len(below):  # R writes row labels under no name
+            note("Each row has one cell more than the header, so its first cell is read as its label.")
+            names.insert(0, "")
+    return at + 1, names
+
+
+def to_table(rows: Sequence[Row], names: list[str]) -> pa.Table:
+    columns = zip(*rows, strict=True) if rows else [()] * len(names)
+    return pa.table([pa.array(column, pa.string()) for column in columns], names)
+
+
+def _blank_rows(table: pa.Table) -> Array:
+    blank = np.ones(len(table), bool)
+    for column in table.itercolumns():
+        blank &= np.asarray(pc.equal(pc.utf8_trim_whitespace(column), "").fill_null(True))
+        if not blank.any():
+            break
+    return blank
+
+
+def data_rows(batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Leave out empty rows and a closing row of totals. In a lone column, an empty row is a missing value."""
+    held, blanks = [], 0
+    for batch in batches:
+        blank = _blank_rows(batch)
+        if batch.num_columns > 1 and blank.any():
+            batch, blanks = batch.filter(~blank), blanks + blank.sum()
+        if not blank.all():
+            yield from held[:-1]
+            held = [pa.concat_tables(held[-1:] + [batch])] if len(batch) < 100 else [*held[-1:], batch]
+        elif len(batch) and held:
+            held[-1] = pa.concat_tables([held[-1], batch])
+    if blanks:
+        note(f"Skipped {blanks:,} empty row(s).")
+    yield from held[:-1]
+    if held:
+        yield _without_footer(held[-1])
+
+
+def _without_footer(table: pa.Table) -> pa.Table:
+    table = table.slice(0, np.flatnonzero(~_blank_rows(table))[-1] + 1)
+    for column in table.columns[:3] if len(table) > 2 and table.num_columns > 1 else ():
+        totals = pc.match_substring_regex(column[-1000:], _TOTAL)
+        if totals[-1].as_py() and pc.sum(totals).as_py() == 1:
+            note(f"Skipped the last row, which is labelled {column[-1].as_py().strip()!r}.")
+            return table.slice(0, len(table) - 1)
+    return table

@@ -1,0 +1,36 @@
+"""What a user can say about a file that does not explain itself, and the channel for remarks on one."""
+
+import logging
+import unicodedata
+from dataclasses import dataclass
+
+note = logging.getLogger("stagewise").warning
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Each field is the command-line flag of the same name."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    missing: tuple[str, ...] = ()
+    encoding: str = "utf-8-sig"
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.separator is not None and (len(self.separator) != 1 or not self.separator.isascii()):
+            raise ValueError(f"--separator takes one character, or the word tab, not {self.separator!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"--decimal takes . or , and not {self.decimal!r}.")
+        if self.date_order not in (None, "dmy", "mdy"):
+            raise ValueError(f"--date-order takes dmy or mdy, not {self.date_order!r}.")
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise ValueError(f"--encoding {self.encoding} is not a known encoding.") from None
+
+
+def fold(text: str) -> str:
+    """What is left of a name or a level when letter case, outer spaces and Unicode form are ignored."""
+    return unicodedata.normalize("NFKC", text).strip().casefold()
