@@ -1,0 +1,125 @@
+"""Choosing the bandwidth and the rounds of a density and of its cdf, by least-squares cross-validation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stagewise.learners.kernels.spectrum import Sample, Spectrum
+from stagewise.runtime.arrays import Array
+
+MOST_NODES = 2**22
+_SEARCH_NODES = 2**20
+_WINDOW = 128  # the ratio of the widest to the narrowest bandwidth on one lattice
+_STEP = 2**0.25
+_TEMPERATURE = 2.0
+_CAUTION = 0.5  # extra variance charged in averaging: cross-validation now and then undersmooths badly
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A filter, with the bandwidth and the rounds that count most in it."""
+
+    gain: Array
+    bandwidth: float
+    rounds: int
+
+
+def resolution(sample: Sample) -> tuple[float, float]:
+    """The unit that the values are rounded to, and the noise level that their ties imply.
+
+    Cross-validation takes tied pairs for a spike. Rounding explains as many of them as the neighbouring
+    values predict; the rest (copied rows, favourite numbers) count as a point paired with itself.
+    """
+    x, plain = sample.x, float(sample.weight @ sample.weight)
+    changes = x[1:] != x[:-1]
+    if changes.all():
+        return 0.0, plain
+    first = np.flatnonzero(np.r_[True, changes])
+    if len(first) == 1:
+        return 0.0, plain
+    mass, gaps = np.add.reduceat(sample.weight, first), np.diff(x[first])
+    unit = float(np.median(gaps))
+    near = np.abs(gaps - unit) < 0.25 * unit
+    # A sixth of the squared second differences of the masses, which a smooth density hardly enters.
+    rough = mass @ mass - 4 / 3 * (mass[1:] * mass[:-1]) @ near
+    rough += (mass[2:] * mass[:-2]) @ (near[1:] & near[:-1]) / 3
+    return unit, max(plain, float(rough))
+
+
+def _scale(sample: Sample) -> float:
+    """A deviation that far outliers do not inflate."""
+    x = sample.x
+    low, high = x[len(x) // 20], x[-1 - len(x) // 20]
+    return float(high - low) / 3.3 or float(x[-1] - x[0]) / 8 or abs(float(x[0])) * 1e-3 or 1e-3
+
+
+class Search:
+    """Every pair of `bandwidths` and `rounds`, scored on one lattice."""
+
+    def __init__(
+        self, spectrum: Spectrum, bandwidths: Array, rounds: Array, noise: tuple[float, float]
+    ) -> None:
+        self.spectrum, self.bandwidths, self.rounds, self.noise = spectrum, bandwidths, rounds, noise
+        self.gains = [spectrum.gains(bandwidth, rounds) for bandwidth in bandwidths]
+        self.risk, self.cdf_risk = np.stack([spectrum.risks(gains, *noise) for gains in self.gains], axis=1)
+
+    def _best(self, risk: Array) -> Choice:
+        row, column = np.unravel_index(risk.argmin(), risk.shape)
+        return Choice(self.gains[row][column], float(self.bandwidths[row]), int(self.rounds[column]))
+
+    def best(self) -> Choice:
+        return self._best(self.risk)
+
+    def cdf(self) -> Choice:
+        return self._best(self.cdf_risk)
+
+    def average(self) -> Choice:
+        """Weight the filters by Akaike's rule: the noise level times the density's height is a variance."""
+        best = self.best()
+        height = (
+            2 * np.sum((best.gain * self.spectrum.cosines[: len(best.gain)]) ** 2) - 1
+        ) / self.spectrum.length
+        variance = np.array([2 * np.square(gains).sum(axis=1) for gains in self.gains]) / self.spectrum.length
+        risk = self.risk / self.noise[0] + _CAUTION * variance
+        weights = np.exp((risk.min() - risk) / (_TEMPERATURE * height))
+        gain = np.zeros(max(gains.shape[1] for gains in self.gains))
+        for row, gains in zip(weights / weights.sum(), self.gains, strict=True):
+            gain[: gains.shape[1]] += row @ gains
+        return Choice(gain, best.bandwidth, best.rounds)
+
+
+def search(sample: Sample, bandwidth: float | None, rounds: Array) -> Search:
+    """Score the candidates, moving to a finer lattice for as long as the narrowest bandwidths win."""
+    unit, tied = resolution(sample)
+    noise = tied, float(sample.weight @ sample.weight)
+    finest = float(np.spacing(np.abs(sample.x[len(sample.x) // 2]))) * 256
+    if bandwidth is None and sample.x[0] == sample.x[-1]:
+        bandwidth, rounds = _scale(sample), rounds[:1]
+    if bandwidth is not None:
+        return Search(_fixed(sample, bandwidth), np.array([bandwidth]), rounds, noise)
+    floor = max(unit, finest)
+    widest = max(2.5 * _scale(sample), floor)
+    while True:
+        starts, ends = sample.cover(widest)
+        affordable = 4 * float(np.sum(ends - starts)) / _SEARCH_NODES
+        narrowest = min(max(widest / _WINDOW, floor, affordable), widest)
+        count = 1 + round(np.log(widest / narrowest) / np.log(_STEP))
+        spacing = max(min(narrowest / 4, widest / 64), affordable / 4)
+        if spacing > widest / 2:
+            raise ValueError("The values' tails are too long for one bandwidth. Estimate their logarithm.")
+        spectrum = Spectrum(sample, starts, ends, spacing)
+        found = Search(spectrum, np.geomspace(widest, narrowest, count), rounds, noise)
+        best = found.best().bandwidth
+        if best > 12 * spacing or 4 * best > widest / 2:
+            return found
+        widest = 4 * best
+
+
+def _fixed(sample: Sample, bandwidth: float) -> Spectrum:
+    starts, ends = sample.cover(bandwidth)
+    length = float(np.sum(ends - starts))
+    if not 0 < length / bandwidth * 4 <= MOST_NODES:
+        raise ValueError(
+            f"bandwidth={bandwidth:g} is too narrow for these values: the lattice has {MOST_NODES:,} nodes."
+        )
+    return Spectrum(sample, starts, ends, max(bandwidth / 128, length / MOST_NODES))

@@ -1,0 +1,184 @@
+"""Which bandwidths to try, and on which nodes, for one feature and for several."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stagewise.boosting.smoother_search import Search
+from stagewise.learners.kernels.anchors import REACH
+from stagewise.learners.kernels.nodes import MOST_UNBINNED, Nodes
+from stagewise.learners.kernels.smooth import MOST_EXACT, Family
+from stagewise.learners.kernels.smoothers import DEVIATIONS
+from stagewise.runtime.arrays import Array
+
+_STEP = 0.01 ** (1 / 23)  # 24 bandwidths from 0.5 to 0.005 of the range
+_USUAL_SPAN, _LONGEST_SPAN = 201, 1600  # bandwidths that the data may span, at first and at most
+_MOST_SEARCHED = 1000  # nodes of an exact smoother whose bandwidth is searched
+_LANDMARKS = 500
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Rows, as features and `moments`, and what the user has settled. A fold is training and held rows."""
+
+    X: Array
+    values: Array
+    family: Family
+    rounds: Array
+    criterion: str
+    folds: Sequence[tuple[Array, Array]]
+
+    def search(self, reduce: Callable[[Array, Array], Nodes]) -> Search:
+        def part(rows: Array) -> Nodes:
+            return reduce(self.X[rows], self.values.take(rows, axis=1))
+
+        folds = [(part(train), part(held)) for train, held in self.folds]
+        return Search(self.family, reduce(self.X, self.values), self.rounds, self.criterion, folds)
+
+
+class _Line:
+    """The layout of one feature's values."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.ordered = problem, np.sort(problem.X[:, 0])
+        self.range = float(self.ordered[-1] - self.ordered[0])
+        gaps = np.diff(self.ordered)
+        gaps = gaps[gaps > 0]
+        cut = max(len(gaps) - 512, 0)
+        gaps = np.partition(gaps, cut) if cut else gaps
+        self.wide_gaps, self.rest = gaps[cut:], float(gaps[:cut].sum())
+        self.finest = 0.25 * float(np.median(gaps[:: 1 + len(gaps) // 4096])) if len(gaps) else math.inf
+
+    def span(self, bandwidth: float) -> float:
+        """How many bandwidths the data span, counting a wide gap as the anchors do."""
+        return (self.rest + float(np.minimum(self.wide_gaps, 2 * REACH * bandwidth).sum())) / bandwidth
+
+    def ladder(self, top: float, step: float, span: float) -> list[float]:
+        found = [top]
+        while (next_one := found[-1] * step) >= self.finest and self.span(next_one) <= span:
+            found.append(next_one)
+        # Far outliers make a long ladder, whose upper part changes little.
+        return found[: -32 : 1 + len(found) // 32] + found[-32:]
+
+    def search(self, spacing: float, most_exact: int) -> Search:
+        def reduce(X: Array, values: Array) -> Nodes:
+            ordered = self.ordered if X is self.problem.X else np.sort(X[:, 0])
+            if self.problem.family.kernel == "gaussian":
+                return Nodes.on_line(X[:, 0], ordered, values, spacing, MOST_UNBINNED)
+            coarser = spacing
+            while len((nodes := Nodes.on_line(X[:, 0], ordered, values, coarser, most_exact)).x) > most_exact:
+                coarser *= max(1.1, len(nodes.x) / most_exact)
+            return nodes
+
+        return self.problem.search(reduce)
+
+
+def search_line(problem: Problem, bandwidth: float | None) -> Search:
+    line, unit = _Line(problem), 1 / DEVIATIONS[problem.family.kernel]
+    if bandwidth is not None or line.range == 0:
+        bandwidth = bandwidth or 1.0
+        search = line.search(min(bandwidth / 128, line.range / 512 or 1.0), MOST_EXACT // 2)
+        search.add(bandwidth)
+        return search
+    ladder = line.ladder(line.range / 2, _STEP, _USUAL_SPAN)
+    search = line.search(ladder[-1] / 20, _MOST_SEARCHED // 2)
+    for rung in ladder:
+        search.add(rung * unit)
+    best, _ = search.best()
+    finer = line.ladder(ladder[-1], 0.6, _LONGEST_SPAN)[1:]
+    if best < len(ladder) - 2 or not finer or problem.family.kernel != "gaussian":
+        return search
+    if len(problem.X) > MOST_UNBINNED:  # scores compare only on the same nodes
+        search = line.search(finer[-1] / 20, 0)
+        for rung in ladder[-4:]:
+            search.add(rung)
+    for rung in finer:
+        search.add(rung)
+        if search.best()[0] < len(search.trials) - 1:
+            break
+    return search
+
+
+def _spread_rows(X: Array, count: int) -> Array:
+    from sklearn.cluster import kmeans_plusplus
+
+    sample = np.unique(X[np.random.default_rng(0).permutation(len(X))[: 8 * count]], axis=0)
+    return (
+        sample
+        if len(sample) <= count
+        else kmeans_plusplus(sample, count, random_state=0, n_local_trials=1)[0]
+    )
+
+
+def _space_search(problem: Problem, most_exact: int) -> Search:
+    """Exact on few rows. On more, through landmarks, or where those do not apply, on clusters of rows."""
+    from sklearn.metrics import pairwise_distances_argmin
+
+    family = problem.family
+    if len(problem.X) <= most_exact:
+        return problem.search(Nodes)
+    if family.kernel == "gaussian" and family.degree == 0:
+        family = replace(family, landmarks=_spread_rows(problem.X, _LANDMARKS))
+        return replace(problem, family=family).search(Nodes)
+    centres = _spread_rows(problem.X, _MOST_SEARCHED)
+    return problem.search(lambda X, values: Nodes.pooled(X, values, pairwise_distances_argmin(X, centres)))
+
+
+def _descend(search: Search, top: float, patience: int) -> Search:
+    """Narrow the bandwidth from `top` until `patience` steps have brought no gain."""
+    for step in range(16):
+        search.add(top * 0.7**step / DEVIATIONS[search.family.kernel])
+        if len(search.trials) - 1 - search.best()[0] >= patience and step >= 3:
+            break
+    return search
+
+
+def _relevance(search: Search, X: Array) -> Array:
+    """For each feature, how much the fit moves when it takes another row's value, to a power that hedges."""
+    smooth, sample = search.smooth(search.weights(False)), X[:: 1 + len(X) // 256]
+    base, moved = smooth(sample), np.empty(X.shape[1])
+    donors = np.random.default_rng(0).permutation(len(sample))
+    for feature in range(X.shape[1]):
+        changed = sample.copy()
+        changed[:, feature] = sample[donors, feature]
+        moved[feature] = np.mean((smooth(changed) - base) ** 2)
+    return np.maximum(moved / moved.max(), 1e-8) ** 0.25 if moved.max() > 0 else np.ones(len(moved))
+
+
+def _sampled(problem: Problem) -> Problem:
+    """At most a few thousand rows, to choose bandwidths on."""
+    rows = len(problem.X)
+    if rows <= MOST_UNBINNED:
+        return problem
+    kept = np.sort(np.random.default_rng(0).choice(rows, MOST_UNBINNED, replace=False))
+    folds = [[np.flatnonzero(np.isin(kept, part)) for part in fold] for fold in problem.folds]
+    usable = [(train, held) for train, held in folds if len(train) and len(held)]
+    return replace(problem, X=problem.X[kept], values=problem.values[:, kept], folds=usable)
+
+
+def search_space(problem: Problem, bandwidth: float | None) -> tuple[Search, Array]:
+    """Also return what each feature was multiplied by. Without a bandwidth, features come standardised."""
+    stretch = np.ones(problem.X.shape[1])
+    if bandwidth is not None:
+        search = _space_search(problem, MOST_EXACT // (2 if problem.family.degree else 1))
+        search.add(bandwidth)
+        return search, stretch
+    sample = _sampled(problem)
+    search = _descend(_space_search(sample, _MOST_SEARCHED), 2 * math.sqrt(len(stretch)), 2)
+    relevance = _relevance(search, sample.X)
+    stretched = _space_search(replace(sample, X=sample.X * relevance), _MOST_SEARCHED)
+    if (
+        _descend(stretched, 2 * float(np.linalg.norm(relevance)), 2).scores()[0].min()
+        < search.scores()[0].min()
+    ):
+        search, stretch = stretched, relevance
+    if sample is not problem:
+        best = search.trials[search.best()[0]].bandwidth
+        search = _space_search(replace(problem, X=problem.X * stretch), _MOST_SEARCHED)
+        for step in range(4):
+            search.add(best * 0.7**step)
+            if search.best()[0] < step:
+                break
+    return search, stretch

@@ -1,0 +1,259 @@
+"""Boosted kernel regression."""
+
+import math
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+from sklearn.base import RegressorMixin
+from sklearn.model_selection import GroupKFold, KFold, check_cv
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from stagewise.boosting.smoother_plans import Problem, search_line, search_space
+from stagewise.boosting.smoother_search import Search, round_counts
+from stagewise.boosting.smoother_stages import staged_values
+from stagewise.estimators.coordinates import Scaling, raw_points, source_columns
+from stagewise.estimators.numeric import (
+    binary_scale,
+    finite_array,
+    integer,
+    is_auto,
+    number,
+    one_of,
+    relative_weights,
+)
+from stagewise.estimators.persistence import Saveable
+from stagewise.learners.kernels.nodes import Nodes, moments
+from stagewise.learners.kernels.smooth import MOST_DEGREE, MOST_ROUNDS, MOST_TERMS, Family, Member, Smooth
+from stagewise.learners.kernels.smoothers import DEVIATIONS, INDEFINITE
+from stagewise.runtime.arrays import Array
+from stagewise.tables.schema import RECORDS, Schema, as_vector
+
+_FOLDS = 5
+
+
+class KernelBoostRegressor(RegressorMixin, Saveable):
+    """Boosted Nadaraya–Watson or local polynomial regression, which chooses its bandwidth and rounds.
+
+    Parameters
+    ----------
+    bandwidth : float, one float for each column, or "auto"
+        The Gaussian's deviation, in the units of X.
+    n_estimators : int or "auto"
+        The number of fits; 1 is the unboosted smoother.
+    learning_rate : float in (0, 1]
+        The share of each fit that is added, starting from the mean of y.
+    degree : int from 0 to 3
+        The degree of the local polynomial.
+    kernel : {"gaussian", "laplace", "triangular"}
+    criterion : {"aicc", "gcv", "cv", "blocked"}
+        What chooses the bandwidth and rounds. "blocked" holds out runs of neighbours, for correlated errors.
+    cv : int or splitter, optional
+        Cross-validate with these folds, whatever the criterion.
+    average : bool
+        Average the fits that score well, instead of taking the best one.
+    random_state : int, RandomState or None
+        Shuffles the folds.
+
+    Attributes
+    ----------
+    bandwidth_, n_estimators_ : the best pair. With several columns, the bandwidth has an entry for each.
+    df_ : the degrees of freedom of the fit.
+    search_ : dict of columns, with a row for each pair tried.
+    """
+
+    _records = (*RECORDS, Scaling, Nodes, Family, Member, Smooth)
+
+    def __init__(
+        self,
+        bandwidth: Any = "auto",
+        n_estimators: Any = "auto",
+        *,
+        learning_rate: float = 1.0,
+        degree: int = 0,
+        kernel: str = "gaussian",
+        criterion: str = "aicc",
+        cv: Any = None,
+        average: bool = True,
+        random_state: Any = 0,
+    ) -> None:
+        self.bandwidth, self.n_estimators, self.learning_rate = bandwidth, n_estimators, learning_rate
+        self.degree, self.kernel, self.criterion, self.cv = degree, kernel, criterion, cv
+        self.average, self.random_state = average, random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "KernelBoostRegressor":
+        """With `groups`, cross-validation that keeps each group in one fold chooses the fit."""
+        family, rounds = self._family(), self._rounds()
+        criterion = one_of(self.criterion, "criterion", ("aicc", "gcv", "cv", "blocked"))
+        schema = Schema.infer(X)
+        points = raw_points(schema, X)
+        y, weight = _targets(y, len(points)), relative_weights(sample_weight, len(points))
+        if math.comb(points.shape[1] + family.degree, family.degree) > MOST_TERMS or not points.size:
+            raise ValueError(
+                f"degree={family.degree} in {points.shape[1]} features must have 1 to {MOST_TERMS} terms."
+            )
+        folds = self._folds(points, y, weight, groups)
+        if not weight.all():
+            points, y, weight = points[weight > 0], y[weight > 0], weight[weight > 0]
+        scaling, bandwidth = self._scaling(schema, points, weight)
+        unit = binary_scale(y)
+        y = y / unit
+        mean = float(y[0] + (y - y[0]) @ weight / len(y))
+        problem = Problem(scaling(points), moments(y - mean, weight), family, rounds, criterion, folds)
+        if points.shape[1] == 1:
+            search = search_line(problem, bandwidth)
+        else:
+            search, stretch = search_space(problem, bandwidth)
+            scaling = Scaling(scaling.centre, np.minimum(scaling.scale, 1e300 * stretch) / stretch)
+        self._adopt(search, schema, scaling, unit, mean)
+        return self
+
+    def _family(self) -> Family:
+        if isinstance(self.kernel, str) and self.kernel in INDEFINITE:
+            raise ValueError(
+                f"Boosting diverges with the {self.kernel} kernel, at any learning rate: it is not positive "
+                f"definite, so its smoother has negative eigenvalues. Use one of {', '.join(DEVIATIONS)}."
+            )
+        kernel, degree = (
+            one_of(self.kernel, "kernel", DEVIATIONS),
+            integer(self.degree, "degree", 0, MOST_DEGREE),
+        )
+        return Family(kernel, degree, number(self.learning_rate, "learning_rate", 0, 1))
+
+    def _rounds(self) -> Array:
+        if is_auto(self.n_estimators):
+            return round_counts(self.learning_rate)
+        return np.array([integer(self.n_estimators, "n_estimators", 1, MOST_ROUNDS)], np.int64)
+
+    def _scaling(self, schema: Schema, points: Array, weight: Array) -> tuple[Scaling, float | None]:
+        """The coordinates to work in, and the user's bandwidth in them."""
+        sources, size = source_columns(schema), binary_scale(points)
+        if is_auto(self.bandwidth):
+            if len(sources) == 1:
+                return Scaling(np.zeros(1), np.array([size])), None
+            is_level = np.array([schema.columns[at].kind == "category" for at in sources])
+            return Scaling.standardising(points, weight, is_level), None
+        given = np.asarray(self.bandwidth, object)
+        if given.ndim and given.shape != (schema.width,):
+            raise ValueError(
+                f"bandwidth has {given.size} values, but X has {schema.width} feature(s). "
+                "Give one number, or one for each feature."
+            )
+        each = np.array([number(one, "bandwidth", 0) for one in np.broadcast_to(given, schema.width)])[
+            sources
+        ]
+        if len(sources) == 1:
+            return Scaling(np.zeros(1), np.array([size])), float(each[0] / size)
+        return Scaling(np.median(points[:: 1 + len(points) // 1000], axis=0), each), 1.0
+
+    def _folds(self, points: Array, y: Array, weight: Array, groups: Any) -> list[tuple[Array, Array]]:
+        """Training and held rows, numbered among the rows of positive weight."""
+        if self.cv is None and groups is None and self.criterion in ("aicc", "gcv"):
+            return []
+        present = weight > 0
+        groups = None if groups is None else as_vector(groups)
+        if groups is not None and groups.shape != y.shape:
+            raise ValueError(f"groups has shape {groups.shape}, but there are {len(y):,} rows.")
+        if self.cv is not None and not isinstance(self.cv, Integral):
+            place = np.cumsum(present) - 1
+            splits = [
+                [np.asarray(rows) for rows in fold] for fold in check_cv(self.cv).split(points, y, groups)
+            ]
+            return [
+                (place[train[present[train]]], place[held[present[held]]])
+                for train, held in splits
+                if present[train].any() and present[held].any()
+            ]
+        points = points[present]
+        count = (
+            min(_FOLDS, max(len(points), 2)) if self.cv is None else integer(self.cv, "cv", 2, len(points))
+        )
+        if groups is not None:
+            labels = np.unique(groups[present].astype(str), return_inverse=True)[1]
+            return list(GroupKFold(max(min(count, labels.max() + 1), 2)).split(points, groups=labels))
+        if self.criterion == "blocked":
+            return _blocked_folds(points, count)
+        return list(KFold(count, shuffle=True, random_state=self.random_state).split(points))
+
+    def _adopt(self, search: Search, schema: Schema, scaling: Scaling, unit: float, mean: float) -> None:
+        weights, (trial, column) = search.weights(self.average), search.best()
+        self.schema_, self.scaling_, self.smooth_ = schema, scaling, search.smooth(weights)
+        self.y_scale_, self.intercept_ = unit, mean * unit
+        self.n_features_in_ = schema.width
+        vars(self).pop("feature_names_in_", None)
+        if schema.names is not None:
+            self.feature_names_in_ = np.array(schema.names, object)
+        scale = np.full(schema.width, np.inf)
+        np.minimum.at(scale, source_columns(schema), scaling.scale)
+        tried = np.array([one.bandwidth for one in search.trials])[:, None] * scale
+        tried = tried[:, 0] if schema.width == 1 else tried
+        self.bandwidth_ = tried[trial].copy() if schema.width > 1 else float(tried[trial])
+        self.n_estimators_, self.df_ = int(search.rounds[column]), self.smooth_.freedom
+        self.search_ = {
+            "bandwidth": np.repeat(tried, len(search.rounds), axis=0),
+            "n_estimators": np.tile(search.rounds, len(tried)),
+            "df": np.concatenate([one.freedom for one in search.trials]),
+            "score": search.scores()[0].reshape(-1) + 2 * math.log(unit),
+            "weight": weights.mean(axis=0).reshape(-1),
+        }
+
+    def _check_loaded(self) -> None:
+        width = len(source_columns(self.schema_))
+        if not width == len(self.scaling_.scale) == self.smooth_.nodes.x.shape[1]:
+            raise ValueError("its parts have different numbers of features")
+        integer(self.n_estimators_, "n_estimators_", 1, MOST_ROUNDS)
+        if not np.isfinite(self.intercept_ + self.y_scale_ * self.smooth_(self.smooth_.nodes.x[:1])).all():
+            raise ValueError("its predictions are not finite")
+
+    def _points(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return self.scaling_(raw_points(self.schema_, X))
+
+    def predict(self, X: Any) -> Array:
+        """Beyond the training data, the prediction stays near that at their edge."""
+        points = self._points(X)
+        return self.intercept_ + self.y_scale_ * self.smooth_(points)
+
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        """The prediction after each of `n_estimators_` rounds. Averaged fits advance in proportion."""
+        points = self._points(X)
+        for values in staged_values(self.smooth_, points, self.n_estimators_):
+            yield self.intercept_ + self.y_scale_ * values
+
+    def confidence_band(self, X: Any, coverage: float = 0.95) -> Array:
+        """Pointwise limits for the curve itself, shape (rows, 2). They follow the local noise."""
+        return self._limits(X, coverage, with_noise=False)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
+        """Limits for a new response, shape (rows, 2), if the noise is about normal."""
+        return self._limits(X, coverage, with_noise=True)
+
+    def _limits(self, X: Any, coverage: float, with_noise: bool) -> Array:
+        if number(coverage, "coverage", 0, 1) == 1:
+            raise ValueError("coverage must be below 1.")
+        points = self._points(X)
+        bands = self.smooth_.bands
+        variance = bands.variance(points) + (bands.noise(points) if with_noise else 0.0)
+        half = stdtrit(bands.freedom, (1 + coverage) / 2) * np.sqrt(variance)
+        return self.intercept_ + self.y_scale_ * (self.smooth_(points)[:, None] + half[:, None] * [-1, 1])
+
+
+def _targets(y: Any, rows: int) -> Array:
+    if y is None:
+        raise ValueError("KernelBoostRegressor requires y to be passed, but the target y is None.")
+    y = column_or_1d(finite_array(y, "y"), warn=True)
+    if len(y) != rows:
+        raise ValueError(f"X has {rows:,} rows, but y has {len(y):,}.")
+    return y
+
+
+def _blocked_folds(points: Array, count: int) -> list[tuple[Array, Array]]:
+    """Deal runs of about √n rows to the folds in turn: along the feature, or if several, in row order."""
+    rows = len(points)
+    if rows < 2:
+        raise ValueError("Cross-validation needs at least 2 rows.")
+    order = np.argsort(points[:, 0], kind="stable") if points.shape[1] == 1 else np.arange(rows)
+    fold = np.arange(rows) * max(round(math.sqrt(rows)), count) // rows % count
+    return [(order[fold != one], order[fold == one]) for one in range(count)]
