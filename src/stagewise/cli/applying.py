@@ -72,7 +72,7 @@ def feature_batches(
     columns = list(zip(names, schema.columns, strict=True))
     kinds = {name: kind_to_read(column) for name, column in columns}
     spellings = remembered(model, "spellings", dict) or {}
-    usual = {name: spellings.get(column.name) for name, column in columns}
+    usual = {name: str(spellings.get(column.name)) for name, column in columns}
     file.settle(kinds | parsed, spellings | usual)
     texts = (
         (name, column) for name, column in columns if column.levels and isinstance(column.levels[0], str)

@@ -62,7 +62,9 @@ def labelled_predictions(
     if classes is not None:
         flags = isinstance(classes[0], bool | np.bool_)
         labels = Column(target, "boolean") if flags else Column(target, "category", tuple(classes.tolist()))
-    kinds: dict[str, str | None] = {target: kind_to_read(labels)} | ({weight: "number"} if weight else {})
+    kinds: dict[str, str | None] = {target: kind_to_read(labels)}
+    if weight is not None:
+        kinds[weight] = "number"
     truths, guesses = [], []
     for X, raw in feature_batches(model, file, parsed=kinds):
         truths.append(file.convert(raw.select(list(kinds))))

@@ -24,7 +24,7 @@ def print_scores(title: str, model: Any, y: Array, predicted: Array, weight: Arr
         y = _class_numbers(model.classes_, y)
         predicted = np.column_stack([1 - predicted, predicted]) if predicted.ndim == 1 else predicted
         constant = np.bincount(y, weight, len(model.classes_)) / (len(y) if weight is None else weight.sum())
-        measures = _class_measures(len(constant), np.count_nonzero(constant))
+        measures = _class_measures(len(constant), int(np.count_nonzero(constant)))
     elif getattr(model, "loss", None) == "quantile":
         levels = np.atleast_1d(model.quantile)
         constant = np.quantile(y, levels, weights=weight, method="inverted_cdf")

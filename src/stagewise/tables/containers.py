@@ -17,6 +17,12 @@ def float_type(dtype: np.dtype[Any]) -> type:
     return np.float32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else np.float64
 
 
+def as_slice(positions: Array) -> Array | slice:
+    """Consecutive positions as a slice, which selects without copying."""
+    consecutive = np.all(np.diff(positions) == 1)
+    return slice(int(positions[0]), int(positions[-1]) + 1) if consecutive else positions
+
+
 def _plain(dtype: Any) -> np.dtype[Any] | None:
     return dtype if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else None
 
@@ -35,7 +41,9 @@ class Container:
 
     def numbers(self, positions: Array | None, dtype: type) -> Array:
         """These plain columns, or all, as one array. It may share the container's memory."""
-        return (self.data if positions is None else self.data[:, positions]).astype(dtype, copy=False)
+        return (self.data if positions is None else self.data[:, as_slice(positions)]).astype(
+            dtype, copy=False
+        )
 
     def cells(self, exact: bool) -> Array:
         """A table of few rows as one array. With `exact`, integers are not turned into floats."""
@@ -67,7 +75,7 @@ class _Pandas(Container):
         return [_plain(dtype) for dtype in self.data.dtypes.tolist()]
 
     def numbers(self, positions: Array | None, dtype: type) -> Array:
-        return (self.data if positions is None else self.data.take(positions, axis=1)).to_numpy(dtype)
+        return (self.data if positions is None else self.data.iloc[:, as_slice(positions)]).to_numpy(dtype)
 
     def cells(self, exact: bool) -> Array:
         return self.data.to_numpy(object if exact else None)

@@ -6,6 +6,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -123,7 +124,7 @@ class TableFile:
         names = list(names)
         for file, part, keys in self._parts:
             with _reading(file):
-                for batch in filter(len, part.batches(names)):
+                for batch in filter(len, _ahead(part.batches(names))):
                     present = dict(zip(batch.column_names, batch.columns, strict=True))
                     yield pa.table({name: self._raw(name, present, keys, len(batch)) for name in names})
 
@@ -224,10 +225,19 @@ class TableFile:
         return "." if plain and ";" not in separators else None
 
 
+def _ahead(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """Read the next batch while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
+
+
 def _each(function: Callable[[str], Any], batch: pa.Table) -> list[Any]:
     """Apply a function to each column's name, on several threads if the columns are long."""
     return parallel_map(function, batch.column_names, pa.cpu_count() if len(batch) > 10_000 else 1)
 
 
 def _text(values: pa.ChunkedArray) -> pa.Array:
-    return values.cast(pa.string()).combine_chunks()
+    return (values if values.type == pa.string() else values.cast(pa.string())).combine_chunks()

@@ -79,7 +79,8 @@ def _blank_rows(table: pa.Table) -> Array:
 
 def data_rows(batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """Leave out empty rows and a closing row of totals. In a lone column, an empty row is a missing value."""
-    held, blanks = [], 0
+    held: list[pa.Table] = []  # the last rows wait until it is known that they are the last
+    blanks = 0
     for batch in batches:
         blank = _blank_rows(batch)
         if batch.num_columns > 1 and blank.any():

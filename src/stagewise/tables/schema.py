@@ -13,6 +13,7 @@ from stagewise.runtime.arrays import Array
 from stagewise.tables.columns import Cached, Column
 from stagewise.tables.containers import (
     Container,
+    as_slice,
     as_vector,
     check_two_dimensions,
     float_type,
@@ -260,7 +261,7 @@ class Schema(Cached):
         step = max(1, _BLOCK_CELLS // max(1, table.rows))
         for start in range(0, len(plain), step):
             block = plain[start : start + step]
-            out[:, self.first_features[block]] = table.numbers(found[block], dtype)
+            out[:, as_slice(self.first_features[block])] = table.numbers(found[block], dtype)
         for position in np.delete(np.arange(self.width), plain).tolist():
             self._fill(out, table, position, found[position], strict)
         return out

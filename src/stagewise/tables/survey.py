@@ -24,6 +24,8 @@ _SHAPES = {
     "datetime": re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([T ].*)?"),
 }
 _WITH_UNIT = re.compile(r"-?\d[\d.,]* ?([^\d\s.,]{1,8})")
+_FRACTION = re.compile(r"\.(\d\d?|\d{4,})$")  # a point that cannot mark thousands
+_NO_CELLS = pa.nulls(0, pa.string())
 _SAMPLE = 200
 
 
@@ -38,7 +40,7 @@ class Survey:
         self.proven = False  # whether a cell rules out the rival spelling
         self.ambiguous: tuple[int, str] | None = None  # a row and cell that the rival reads otherwise
         self._failures: dict[str, tuple[int, pa.Array]] = {}
-        self._sample: list[pa.Array] = []
+        self._first = _NO_CELLS
 
     @property
     def spelling(self) -> str:
@@ -47,7 +49,7 @@ class Survey:
     def read(self, text: pa.Array, start: int) -> pa.Array:
         """Read the batch that begins after `start` rows."""
         if start == 0:
-            self._sample = [text[:: 1 + len(text) // _SAMPLE]]
+            self._first = text
         while (values := self._attempt(text, self.spelling, start)) is None:
             if len(self.candidates) == 1:
                 raise ValueError(self._refusal(str(self.kind)))
@@ -56,7 +58,8 @@ class Survey:
             self.proven = RIVALS.get(self.spelling) in self._failures
         rival = RIVALS.get(self.spelling)
         if rival in self.candidates and (rival != "," or holds(text, b".,")):
-            other = self._attempt(text, rival, start)
+            plainly = self.spelling == "." and any(_FRACTION.search(x or "") for x in text[:10].to_pylist())
+            other = None if plainly else self._attempt(text, rival, start)
             if other is None:
                 self.candidates.remove(rival)
                 self.proven, self.ambiguous = True, None
@@ -68,7 +71,7 @@ class Survey:
 
     def _attempt(self, text: pa.Array, spelling: str, start: int) -> pa.Array | None:
         values = None
-        if start or len(text) < 1000 or try_parse(self._sample[0], spelling, self.missing) is not None:
+        if start or len(text) < 1000 or try_parse(text[:_SAMPLE], spelling, self.missing) is not None:
             values = try_parse(text, spelling, self.missing)
         if values is None:
             self._failures[spelling] = (start, text)
@@ -92,7 +95,8 @@ class Survey:
         """Object if a column that fell through to text is mostly numbers or dates."""
         if self.kind is not None or self.spelling != "text":
             return
-        sample = pa.concat_arrays([*self._sample, *(text[:_SAMPLE] for _, text in self._failures.values())])
+        batches = (self._first, *(text for _, text in self._failures.values()))
+        sample = pa.concat_arrays([text[:: 1 + len(text) // _SAMPLE] for text in batches])
         cells = pc.unique(tidy(sample, MISSING + self.missing)).drop_null().to_pylist()
         units = Counter(match[1] for cell in cells if (match := _WITH_UNIT.fullmatch(cell)))
         counts = {kind: sum(bool(shape.fullmatch(cell)) for cell in cells) for kind, shape in _SHAPES.items()}

@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import numbers
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -48,9 +49,8 @@ def from_arrow(values: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def _from_objects(values: Array) -> pa.Array:
-    types = set(map(type, values))
-    if types <= {str, type(None)}:
-        return pa.array(values, pa.large_string())
+    with suppress(pa.ArrowException):  # most such columns hold text
+        return pa.array(values, pa.large_string(), from_pandas=True)
     items = [None if _is_missing(item) else item for item in values]
     types = set(map(type, items)) - {type(None)}
 

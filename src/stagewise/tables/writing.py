@@ -48,7 +48,8 @@ def write_batches(path: StrPath | None, batches: Iterable[pa.Table]) -> None:
     """Write one or more tables of the same columns as one, holding a single batch at a time."""
     if path is None:
         _write_csv(sys.stdout.buffer, iter(batches), ",")
-        return sys.stdout.buffer.flush()
+        sys.stdout.buffer.flush()
+        return
     suffix, compression = check_format(path)
     with replacing(path) as scratch:
         if suffix in _WHOLE_FILES:
