@@ -233,3 +233,8 @@ def test_the_demo_scores_held_out_rows(tmp_path):
     printed = subprocess.check_output([sys.executable, demo, tmp_path], text=True)
     assert float(printed.split("Accuracy")[-1].split()[0]) > 0.9
     assert len(pd.read_csv(tmp_path / "predictions.csv")) == 143
+
+
+def test_the_fit_s_decimal_mark_does_not_decide_another_kind_of_file(cli, fitted):
+    Path("new.csv").write_text("town;area;garden;sold\nOslo;1,234;true;2024-01-01\n")
+    assert "--decimal" in cli("predict", fitted[0], "new.csv", status=1)

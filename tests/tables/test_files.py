@@ -144,6 +144,7 @@ def test_damaged_files_are_named(read, name):
 
 def test_lone_columns_and_missing_names(read, batch_size, caplog):
     assert read("x\n1,5\n\n2,5\n\n") == {"x": [1.5, None, 2.5]}
+    assert read("x\n1,234,567\n") == {"x": [1234567]}
     assert read("1.5\n2\n") == {"column1": [1.5, 2]}
     assert "read as data" in caplog.text
     assert (

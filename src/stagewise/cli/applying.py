@@ -1,6 +1,6 @@
 """Reading a file as a saved model expects it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -48,10 +48,14 @@ def _schema(model: Any) -> Schema:
     return Schema(model.n_features_in_, None if names is None else tuple(map(str, names)), {})
 
 
-def _feature_names(schema: Schema, file: TableFile, others: Sequence[str]) -> list[str]:
+def _feature_names(
+    schema: Schema, file: TableFile, carried: Sequence[str], labels: Collection[str]
+) -> list[str]:
     if schema.names is not None:
         return file.find(*schema.names)
-    names = file.names if len(file.names) == schema.width else [x for x in file.names if x not in others]
+    names = [name for name in file.names if name not in labels]
+    if len(names) > schema.width:
+        names = [name for name in names if name not in carried]
     if len(names) != schema.width:
         raise ValueError(
             f"The model was fitted to {schema.width} columns without names, so they are matched by position, "
@@ -68,11 +72,13 @@ def feature_batches(
     The second table includes the columns `carried` and `parsed`. The latter are ready for `file.convert`.
     """
     schema, parsed = _schema(model), parsed or {}
-    names = _feature_names(schema, file, [*carried, *parsed])
+    names = _feature_names(schema, file, carried, parsed)
     columns = list(zip(names, schema.columns, strict=True))
     kinds = {name: kind_to_read(column) for name, column in columns}
-    spellings = remembered(model, "spellings", dict) or {}
-    usual = {name: str(spellings.get(column.name)) for name, column in columns}
+    # A file with another separator comes from another program, which may spell numbers and dates otherwise.
+    alike = file.separator == remembered(model, "separator", str)
+    spellings = (alike and remembered(model, "spellings", dict)) or {}
+    usual = {name: spellings[column.name] for name, column in columns if column.name in spellings}
     file.settle(kinds | parsed, spellings | usual)
     texts = (
         (name, column) for name, column in columns if column.levels and isinstance(column.levels[0], str)

@@ -53,9 +53,12 @@ def command(
     ] = None,
 ) -> None:
     """Fit the default model to a table, and save it."""
+    import pyarrow as pa
+
     from stagewise.cli.training import Roles, load_training
     from stagewise.tables.files import TableFile
 
+    pa.set_cpu_count(threads or pa.cpu_count())
     file = TableFile(data, options)
     output = output or _default_output(data)
     check_output(output, *file.paths)

@@ -103,7 +103,8 @@ def load_training(file: TableFile, roles: Roles) -> Training:
         },
         source={
             **{role: getattr(roles, role) for role in ("target", "weight", "group", "time")},
-            "spellings": {name: file.spellings[name] for name in kinds if name in file.spellings},
+            "separator": file.separator,
+            "spellings": file.habits,
             "missing": list(file.options.missing),
         },
     )

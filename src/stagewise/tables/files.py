@@ -1,5 +1,6 @@
 """A table in a file, a folder or a glob, read whole or in batches, with each column in one type."""
 
+import csv
 import glob
 import lzma
 import re
@@ -28,6 +29,10 @@ __all__ = ["ReadOptions", "TableFile", "find_files", "read_table", "write_batche
 
 Kinds = Mapping[str, str | None]
 """The columns to read, each with the kind of `Column` that it must be, or None to let its cells decide."""
+_UNREADABLE = (
+    *(ValueError, OSError, EOFError, RuntimeError, pa.ArrowException),
+    *(csv.Error, zlib.error, lzma.LZMAError, zipfile.BadZipFile),
+)
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
 
 
@@ -71,7 +76,7 @@ def _reading(path: StrPath) -> Iterator[None]:
             f"Cannot read {path}: It is not text in the expected encoding, which is UTF-8 unless you pass "
             "another, such as --encoding cp1252 or --encoding utf-16."
         ) from None
-    except (ValueError, OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+    except _UNREADABLE as error:
         raise ValueError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
 
 
@@ -82,6 +87,7 @@ class TableFile:
         self.path, self.options = path, options or ReadOptions()
         self.paths = find_files(path)
         self.spellings: dict[str, str] = {}
+        self.habits: dict[str, str] = {}  # the spellings that can decide an ambiguous column of a later file
         self.types: dict[str, pa.DataType] = {}
         self._parts = []
         for file in self.paths:
@@ -96,6 +102,7 @@ class TableFile:
             }
             self._parts.append((file, part, keys))
         self.names = list(self.types)
+        self.separator = self._parts[0][1].separator
 
     def _folder_keys(self, file: Path) -> dict[str, str | None]:
         """The columns that a partitioned folder holds in names such as year=2024."""
@@ -170,25 +177,32 @@ class TableFile:
     def _survey(
         self, kinds: Kinds, usual: Mapping[str, str], chunks: dict[str, list[pa.Array]] | None
     ) -> None:
-        surveys = {
-            name: Survey(name, kind, self.options)
-            for name, kind in kinds.items()
-            if self._is_text(name, kind)
-        }
+        texts = (name for name, kind in kinds.items() if self._is_text(name, kind))
+        surveys = {name: Survey(name, kinds[name], self.options) for name in texts}
         names = list(kinds)
         while names:
             self._scan(names, surveys, chunks)
-            with _reading(self.path):
-                if not any(survey.stale for survey in surveys.values()):
-                    proven = {survey.spelling for survey in surveys.values() if survey.proven}
-                    for name, survey in surveys.items():
-                        if survey.ambiguous:
-                            survey.decide(self._likeliest(survey, proven, usual.get(name)))
             names = [name for name, survey in surveys.items() if survey.stale]
+            names = names or self._decide(surveys, usual)
         with _reading(self.path):
             for name, survey in surveys.items():
                 survey.check_text()
                 self.spellings[name] = survey.spelling
+
+    def _decide(self, surveys: dict[str, Survey], usual: Mapping[str, str]) -> list[str]:
+        """Settle the ambiguous columns, and return those that must be read again."""
+        proven = {survey.spelling for survey in surveys.values() if survey.proven}
+        with _reading(self.path):
+            for name, survey in surveys.items():
+                if survey.spelling not in RIVALS:
+                    continue
+                shown = proven & {survey.spelling, RIVALS[survey.spelling]}
+                habit = shown.pop() if len(shown) == 1 else None
+                if survey.ambiguous:
+                    survey.decide(self._likeliest(survey, habit, usual.get(name)))
+                if habit := habit if RIVALS[survey.spelling] in survey.candidates else survey.spelling:
+                    self.habits[name] = habit
+        return [name for name, survey in surveys.items() if survey.stale]
 
     def _scan(
         self, names: list[str], surveys: dict[str, Survey], chunks: dict[str, list[pa.Array]] | None
@@ -210,19 +224,15 @@ class TableFile:
                         chunks[name] += parts
             start += len(raw)
 
-    def _likeliest(self, survey: Survey, proven: set[str], usual: str | None) -> str | None:
+    def _likeliest(self, survey: Survey, habit: str | None, usual: str | None) -> str | None:
         """The spelling of an ambiguous column: as the file's other columns show, or as it was before."""
         assert survey.ambiguous is not None
-        pair = {survey.spelling, RIVALS[survey.spelling]}
-        separators = {part.separator for _, part, _ in self._parts}
         plain = survey.spelling == "." and "," not in survey.ambiguous[1]
-        if plain and separators == {None}:  # outside CSV, this may be a true number beside cells of text
+        if plain and self.separator is None:  # outside CSV, this may be a true number beside cells of text
             return "."
-        if len(proven & pair) == 1:
-            return (proven & pair).pop()
-        if usual in pair:
-            return usual
-        return "." if plain and ";" not in separators else None
+        if habit or usual in (survey.spelling, RIVALS[survey.spelling]):
+            return habit or usual
+        return "." if plain and self.separator != ";" else None
 
 
 def _ahead(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:

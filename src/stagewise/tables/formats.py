@@ -28,6 +28,7 @@ BATCH_CELLS = 2**22
 LONGEST_LINE = 2**26
 MOST_COLUMNS = 200_000
 _NO_SEPARATOR = "\x1f"
+_NUMBER_WITH_COMMAS = re.compile(r"\W{0,2}([\d.]+,\d+(e.?\d+)?|\d+(,\d{3})+(\.\d+)?)\W{0,2}", re.IGNORECASE)
 
 
 def _open_zstd(path: Path, mode: str) -> Any:
@@ -180,7 +181,7 @@ def _likeliest_separator(lines: list[str]) -> str:
         rows = [row for row in parsed if not grids.is_blank(row)]
         width = grids.usual_width(rows) if rows else 1
         regular = [row for row in rows if len(row) == width]
-        if width == 1 or (len(rows[0]) == 1 and width == 2 and grids.has_numbers(regular[0])):
+        if width == 1 or (len(rows[0]) == 1 and _NUMBER_WITH_COMMAS.fullmatch(separator.join(regular[0]))):
             return 0  # a lone column, whose numbers may have commas
         return len(regular) / len(rows)
 
