@@ -133,10 +133,10 @@ def _write_excel(path: Path, batches: Iterator[pa.Table]) -> None:
         sheet = book.add_worksheet()
         for number, row in enumerate(rows):
             for position, cell in enumerate(row):
-                text = isinstance(cell, str) or (isinstance(cell, int) and abs(cell) >= 10**15)
-                if (
-                    sheet.write_string(number, position, str(cell))
-                    if text
-                    else sheet.write(number, position, cell)
-                ):
+                long = isinstance(cell, int) and abs(cell) >= 10**15  # a sheet would round it
+                if long or isinstance(cell, str | bytes | list | dict):
+                    failed = sheet.write_string(number, position, str(cell))
+                else:
+                    failed = sheet.write(number, position, cell)
+                if failed:
                     raise ValueError("A sheet has too few rows, columns or characters for this. Write CSV.")
