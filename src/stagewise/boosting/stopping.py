@@ -27,7 +27,8 @@ class HeldOutLoss(StoppingRule):
     """Stop once the held-out loss, summed over the runs, has not improved for `patience` rounds.
 
     `metric`, if given, takes the runs' held-out scores and replaces the loss; lower is better.
-    An improvement resets the patience only if it is at least `tolerance` of the loss.
+    An improvement resets the patience only if it is at least `tolerance` of the loss, plus a hundredth as
+    much of the first loss. The best round is never earlier than `least`.
     """
 
     def __init__(
@@ -36,8 +37,10 @@ class HeldOutLoss(StoppingRule):
         patience: float,
         metric: Callable[[list[Array]], float] | None = None,
         tolerance: float = 0.0,
+        least: int = 0,
         peers: Peers = ALONE,
     ) -> None:
+        self.least = least
         self.patience, self.metric, self.tolerance, self.peers = patience, metric, tolerance, peers
         self._weight = self._total([exact_sum(run.held_weight) for run in runs])
         self._mark, self._marked_round = math.inf, 0
@@ -61,8 +64,8 @@ class HeldOutLoss(StoppingRule):
         loss = self._total(sums) / self._weight if self.metric is None else self.metric(scores)
         first = not self.history
         self.history.append(loss)
-        if first or loss < self.best:
+        if first or rounds <= self.least or loss < self.best:
             self.best_round, self.best, self.best_scores = rounds, loss, scores
-        if first or loss < self._mark - self.tolerance * abs(loss):
+        if first or loss < self._mark - self.tolerance * (abs(loss) + abs(self.history[0]) / 100):
             self._mark, self._marked_round = loss, rounds
         return rounds - self._marked_round >= self.patience

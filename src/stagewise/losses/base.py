@@ -1,6 +1,7 @@
 """What every loss provides."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -18,6 +19,19 @@ class Loss(ABC):
 
     unit_hessian = False
     """True if the Hessian is 1 everywhere, so that `derivatives` need not write it."""
+
+    max_step = 8.0
+    """The longest Newton step that a leaf may take, before shrinkage, unless the Hessian is 1."""
+
+    quantiles: Sequence[float] | None = None
+    """For a loss with no curvature: the quantile of the residuals that minimises it, for each output."""
+
+    scales: Sequence[float] = ()
+    """With `quantiles`: a typical size of each output's residuals."""
+
+    def adapted(self, y: Array, weight: Array) -> "Loss":
+        """This loss, with whatever it takes from the scale of a sample of the targets."""
+        return self
 
     def outputs(self, targets: int) -> int:
         """How many scores a row has."""

@@ -19,6 +19,7 @@ def _softmax(raw: Array) -> Array:
 
 INVERSE: dict[str, Callable[[Array], Array]] = {
     "identity": lambda raw: raw,
+    "sorted": lambda raw: np.sort(raw, axis=0),  # quantiles, put in order so that they never cross
     "log": np.exp,
     "logit": _logistic,
     "softmax": _softmax,

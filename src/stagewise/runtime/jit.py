@@ -5,6 +5,7 @@ import functools
 import hashlib
 import logging
 import re
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from numba.core.caching import FunctionCache
 
 _SOURCES = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (stagewise[\w.]*) import", re.MULTILINE)
+_COMPILE_TIMES: list[float] = []
 # Without reference counting (`_nrt`) kernels compile faster, and threads do not fight over the counts.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
@@ -42,7 +44,17 @@ class _Cache(FunctionCache):
             if (compiled := self._load_overload(sig, target_context)) is not None:
                 return compiled
         _announce()
+        self._began = time.monotonic()
         return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        super().save_overload(sig, data)
+        _COMPILE_TIMES.append(time.monotonic() - self._began)
+
+
+def compile_seconds() -> float:
+    """How long this process has spent compiling kernels."""
+    return sum(_COMPILE_TIMES)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,6 +4,7 @@ No pool outlives the call that made it, so forking and fitting from several thre
 """
 
 import functools
+import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -16,10 +17,14 @@ Result = TypeVar("Result")
 
 @functools.cache
 def available_cores() -> int:
-    """The cores that this process may use, given its affinity and its container's quota."""
+    """The cores that this process may use, given its affinity, its container's quota and OMP_NUM_THREADS.
+
+    joblib and Dask set that variable in their workers, so that together they do not crowd the machine.
+    """
     from joblib import cpu_count
 
-    return cpu_count()
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cpu_count(), int(limit)) if limit.isdecimal() and int(limit) else cpu_count()
 
 
 def thread_count(n_jobs: int | None) -> int:

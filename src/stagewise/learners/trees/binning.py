@@ -5,17 +5,14 @@ are listed in a table.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from stagewise.learners.matrices import Matrix, is_sparse
 from stagewise.learners.trees.edges import find_edges
 from stagewise.runtime.arrays import Array, expect, expect_within
-from stagewise.runtime.hashing import uniforms
-from stagewise.runtime.peers import ALONE, Peers
 from stagewise.runtime.threads import parallel_map, ranges
 
-SAMPLE_ROWS = 100_000
 MOST_BINS = 65_535
 MOST_LEVELS = 255
 
@@ -67,69 +64,35 @@ def _level_bins(codes: Array, weight: Array | None, levels: int, max_bins: int) 
     """The heaviest levels get a bin each. The others count as missing."""
     known = ~np.isnan(codes)
     mass = np.bincount(codes[known].astype(np.intp), None if weight is None else weight[known], levels)
-    kept = np.sort(np.argsort(-mass, kind="stable")[: min(max_bins, MOST_LEVELS, np.count_nonzero(mass))])
+    kept = np.sort(np.argsort(-mass, kind="stable")[: min(max_bins, MOST_LEVELS)])
     bins = np.zeros(levels, np.uint8)
     bins[kept] = np.arange(1, len(kept) + 1)
     return bins
 
 
-def sample_rows(row_numbers: Array, total: int, size: int, seed: int = 0) -> Array:
-    """Positions of about `size` of a table's `total` rows, chosen by row number alone."""
-    if total <= size:
-        return np.arange(len(row_numbers))
-    return np.flatnonzero(uniforms(seed, row_numbers) < size / total)
-
-
-def gather_rows(array: Array, row_numbers: Array, peers: Peers) -> Array:
-    """Every holder's rows of `array`, in the order of their row numbers."""
-    if peers.count == 1:
-        return array
-    parts, numbers = zip(*peers.gather((array, row_numbers)), strict=True)
-    return np.concatenate(parts)[np.argsort(np.concatenate(numbers), kind="stable")]
-
-
 def fit_binner(
-    X: Any,
+    X: Matrix,
     weight: Array | None = None,
     level_counts: Array | None = None,
     max_bins: int = 255,
     threads: int = 1,
-    row_numbers: Array | None = None,
-    peers: Peers = ALONE,
 ) -> Binner:
-    """Find the bins of a float matrix, dense or CSR. `level_counts` is positive for columns of codes."""
-    levels = np.zeros(X.shape[1], np.intp) if level_counts is None else level_counts
-    if isinstance(X, np.ndarray):
-        numbers = np.arange(len(X)) if row_numbers is None else row_numbers
-        edges, bins = _dense_bins(X, weight, levels, max_bins, threads, numbers, peers)
-    else:
-        edges, bins = _sparse_edges(X, weight, max_bins), [np.empty(0, np.uint8)] * X.shape[1]
-    return Binner(np.concatenate(edges), _starts(edges), np.concatenate(bins), _starts(bins))
-
-
-def _dense_bins(
-    X: Array, weight: Array | None, levels: Array, max_bins: int, threads: int, numbers: Array, peers: Peers
-) -> tuple[list[Array], list[Array]]:
-    total = int(peers.reduce(np.array([len(X)]))[0])
-    chosen = sample_rows(numbers, total, SAMPLE_ROWS)
-    mass = None if weight is None else gather_rows(weight[chosen], numbers[chosen], peers)
+    """Find bins from all rows of a float matrix, dense or CSR. `level_counts` is positive for categories."""
     edges, bins = [np.empty(0)] * X.shape[1], [np.empty(0, np.uint8)] * X.shape[1]
 
     def find(span: tuple[int, int]) -> None:
-        block = X[:, slice(*span)] if total <= SAMPLE_ROWS else X[chosen, slice(*span)]
-        for feature, values in enumerate(_columns(gather_rows(block, numbers[chosen], peers)), span[0]):
-            if levels[feature]:
-                bins[feature] = _level_bins(values, mass, levels[feature], max_bins)
+        for feature, values in enumerate(_columns(X[:, slice(*span)]), span[0]):
+            if level_counts is not None and level_counts[feature]:
+                bins[feature] = _level_bins(values, weight, level_counts[feature], max_bins)
             else:
-                edges[feature] = find_edges(values, mass, max_bins)
+                edges[feature] = find_edges(values, weight, max_bins)
 
-    threads = threads if peers.count == 1 and len(chosen) * X.shape[1] > 100_000 else 1
-    parallel_map(find, ranges(X.shape[1], threads * -(-X.shape[1] // (16 * threads))), threads)
-    for feature in range(X.shape[1]) if total > SAMPLE_ROWS else ():
-        if not levels[feature] and not len(edges[feature]):  # a rare flag may have escaped the sample
-            ends = [np.fmin.reduce(X[:, feature], initial=np.nan), np.fmax.reduce(X[:, feature], initial=np.nan)]
-            edges[feature] = find_edges(np.ravel(peers.gather(ends)), None, 2)
-    return edges, bins
+    if is_sparse(X):
+        edges = _sparse_edges(X, weight, max_bins)
+    else:
+        threads = threads if X.size > 100_000 and len(X) > 4000 else 1
+        parallel_map(find, ranges(X.shape[1], threads * -(-X.shape[1] // (16 * threads))), threads)
+    return Binner(np.concatenate(edges), _starts(edges), np.concatenate(bins), _starts(bins))
 
 
 def _columns(block: Array) -> Array:
@@ -142,7 +105,7 @@ def _columns(block: Array) -> Array:
     return columns
 
 
-def _sparse_edges(X: Any, weight: Array | None, max_bins: int) -> list[Array]:
+def _sparse_edges(X: Matrix, weight: Array | None, max_bins: int) -> list[Array]:
     columns = X.tocsc()
     mass = np.ones(X.shape[0]) if weight is None else weight
     total, edges = mass.sum(), []

@@ -4,14 +4,17 @@ Features are sorted by their number of bins into lanes, and eight lanes make a g
 histogram has a row of eight cells for each bin, so one vector scans all eight features at once.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from stagewise.learners.matrices import Matrix, blocks_of, is_sparse
 from stagewise.learners.trees.binning import Binner
 from stagewise.learners.trees.search import Search
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import kernel
+from stagewise.runtime.threads import parallel_map
 from stagewise.runtime.vectors import peek, poke
 
 WIDTH = 8
@@ -20,6 +23,10 @@ WIDTH = 8
 class DenseBins(NamedTuple):
     rows: Array  # (rows, lanes rounded up to whole groups), for histograms
     columns: Array  # (lanes, padded rows), for partitions
+
+    @property
+    def size(self) -> int:
+        return len(self.rows)
 
 
 class SparseBins(NamedTuple):
@@ -31,45 +38,61 @@ class SparseBins(NamedTuple):
     zero_bins: Array
     columns: Array  # (1, rows): room to write one lane out in full
 
+    @property
+    def size(self) -> int:
+        return len(self.row_starts) - 1
+
 
 @kernel
-def _transpose(columns: Array, size: int, rows: Array) -> None:
+def _transpose(columns: Array, start: int, stop: int, rows: Array) -> None:
     lanes, stride = columns.shape
-    for first in range(0, size, 64):
+    for first in range(start, stop, 64):
         for group in range(0, rows.shape[1], WIDTH):
-            for i in range(first, min(first + 64, size)):
+            for i in range(first, min(first + 64, stop)):
                 for lane in range(WIDTH):  # spare lanes repeat the last, so that they do not pile on one bin
                     found = peek(columns, min(group + lane, lanes - 1) * stride + i)
                     poke(rows, i * rows.shape[1] + group + lane, found)
 
 
 class Layout:
-    """The lanes and groups of a binner's features."""
+    """The lanes and groups of a binner's features, apart from the `unused` ones."""
 
-    def __init__(self, binner: Binner) -> None:
+    def __init__(self, binner: Binner, unused: Sequence[int] = ()) -> None:
         heights = binner.heights
         self.binner = binner
-        self.features = np.lexsort((heights, binner.categorical))
+        order = np.lexsort((heights, binner.categorical))
+        self.features = order[~np.isin(order, unused)]
         self.search = Search(binner, self.features)
         self.heights = heights[self.features]
-        self.groups = -(-len(heights) // WIDTH)
-        tallest = np.maximum.reduceat(self.heights, np.arange(0, len(heights), WIDTH))
+        self.groups = -(-len(self.features) // WIDTH)
+        tallest = np.maximum.reduceat(self.heights, np.arange(0, len(self.features), WIDTH))
         self.group_starts = np.cumsum([0, *(tallest * WIDTH)], dtype=np.int64)
 
-    def bin_rows(self, X: Any, start: int, stop: int) -> DenseBins | SparseBins:
-        """Bin rows `start` to `stop` of a float matrix, dense or CSR."""
-        if not isinstance(X, np.ndarray):
-            return self._sparse(X[start:stop][:, self.features])
-        columns = self.search.new_columns(stop - start)
-        self.search.fill(X, start, stop, columns)
-        return self.from_columns(columns, stop - start)
+    def bin_rows(self, X: Matrix, spans: Sequence[tuple[int, int]]) -> list[DenseBins | SparseBins]:
+        """Bin each (start, stop) span of a matrix's rows, on a thread of its own."""
+        if is_sparse(X):
+            return [self._sparse(X[start:stop][:, self.features]) for start, stop in spans]
+        shards = [
+            DenseBins(
+                np.empty((b - a, self.groups * WIDTH), self.search.dtype), self.search.new_columns(b - a)
+            )
+            for a, b in spans
+        ]
 
-    def from_columns(self, columns: Array, size: int) -> DenseBins:
-        rows = np.empty((size, self.groups * WIDTH), columns.dtype)
-        _transpose(columns, size, rows)
-        return DenseBins(rows, columns)
+        def fill(job: tuple[DenseBins, tuple[int, int], int, Array]) -> None:
+            bins, (start, stop), first, block = job
+            low, high = max(start, first), min(stop, first + len(block))
+            if low < high:
+                self.search.fill(block, low - first, high - first, bins.columns, low - start)
+                _transpose(bins.columns, low - start, high - start, bins.rows)
 
-    def _sparse(self, X: Any) -> SparseBins:
+        for first, block in blocks_of(X):
+            parallel_map(
+                fill, [(*shard, first, block) for shard in zip(shards, spans, strict=True)], len(spans)
+            )
+        return list(shards)
+
+    def _sparse(self, X: Matrix) -> SparseBins:
         lanes, columns = X.indices, X.tocsc()
         cells = self.search.stored(X.data, lanes).astype(np.int64) * WIDTH
         cells += self.group_starts[lanes // WIDTH] + lanes % WIDTH

@@ -36,12 +36,18 @@ def _bit_length(value: int) -> int:
     return bits
 
 
+@inline
+def _weight_of(rows: Rows, i: int) -> float:
+    weight = rows.weight[i] if len(rows.weight) else 1.0
+    return weight if rows.active[i] else 0.0
+
+
 @inner
-def measure(gradient: Array, hessian: Array, weight: Array, unit_hessian: int, peaks: Array) -> None:
+def measure(gradient: Array, hessian: Array, rows: Rows, unit_hessian: int, peaks: Array) -> None:
     """Write the largest weighted derivatives as the bits of floats, which order as the floats do."""
     top_gradient = top_hessian = 0
     for i in range(len(gradient)):
-        w = weight[i] if len(weight) else 1.0
+        w = _weight_of(rows, i)
         g, h = np.float64(gradient[i] * w), np.float64(w if unit_hessian else hessian[i] * w)
         top_gradient = max(top_gradient, g.view(np.int64) & _MAGNITUDE if w else 0)
         top_hessian = max(top_hessian, h.view(np.int64) & _MAGNITUDE if w else 0)
@@ -51,7 +57,7 @@ def measure(gradient: Array, hessian: Array, weight: Array, unit_hessian: int, p
 @inner
 def pack(c: Any, gradient: Array, hessian: Array, rows: Rows) -> int:
     """Choose the coding and fill `rows.words`. Return how many gradients were not rounded away."""
-    weight, numbers, words, size = rows.weight, rows.numbers, rows.words, len(gradient)
+    numbers, words, size = rows.numbers, rows.words, len(gradient)
     row_bits, plain = _bit_length(c.total_rows), c.unit_hessian > 1
     c.count_bits = 0
     if c.min_rows > 1 and not plain:
@@ -77,7 +83,7 @@ def pack(c: Any, gradient: Array, hessian: Array, rows: Rows) -> int:
     salt, count_bits, shift, unit = mix(c.seed, -1), c.count_bits, c.gradient_shift, c.unit_hessian
     wide, second, resolved = c.planes == 2, words[1], 0
     for i in range(size):
-        w = weight[i] if len(weight) else 1.0
+        w = _weight_of(rows, i)
         key = np.uint32(np.uint32(numbers[i] ^ np.uint32(salt)) * np.uint32(0x9E3779B1))
         noise = np.uint32(np.uint32(key ^ (key >> np.uint32(15))) * np.uint32(0x85EBCA6B)) * spread + centre
         g = np.int64(np.floor(gradient[i] * w * gradient_scale + noise)) if w else 0
@@ -93,14 +99,14 @@ def pack(c: Any, gradient: Array, hessian: Array, rows: Rows) -> int:
 @inner
 def draw_bag(c: Any, rows: Rows) -> int:
     """List the rows that choose this tree's splits in `rows.index[0]`, and return how many there are."""
-    index, weight, numbers, share, seed = rows.index, rows.weight, rows.numbers, c.subsample, mix(c.seed, -2)
-    if share == 1 and not len(weight):
+    index, active, numbers, share, seed = rows.index, rows.active, rows.numbers, c.subsample, mix(c.seed, -2)
+    if share == 1 and c.all_active:
         for i in range(len(numbers)):
             poke(index, i, i)
         return len(numbers)
     size, chosen = 0, rows.index[1]
     for i in range(len(numbers)):
-        chosen[i] = (uniform(seed, numbers[i]) < share) & (weight[i] > 0 if len(weight) else True)
+        chosen[i] = (uniform(seed, numbers[i]) < share) & active[i]
     for i in range(len(numbers)):
         poke(index, size, i)
         size += chosen[i]
@@ -114,13 +120,18 @@ def fine_scale(c: Any, top: float) -> float:
 
 
 @inner
-def sum_leaves(c: Any, gradient: Array, hessian: Array, weight: Array, leaves: Array, sums: Array) -> None:
+def sum_leaves(c: Any, gradient: Array, hessian: Array, rows: Rows, leaves: Array, sums: Array) -> None:
     """Add each row's derivatives and weight to its leaf's fine sums."""
     gradient_scale, hessian_scale = fine_scale(c, c.top_gradient), fine_scale(c, c.top_hessian)
-    weight_scale, further, unit, wide = fine_scale(c, c.top_weight), fine_scale(c, 1.0), c.unit_hessian, c.planes == 2
+    weight_scale, further, unit, wide = (
+        fine_scale(c, c.top_weight),
+        fine_scale(c, 1.0),
+        c.unit_hessian,
+        c.planes == 2,
+    )
     for i in range(len(gradient)):
         at = np.int64(leaves[i]) * SUM_FIELDS
-        w = weight[i] if len(weight) else 1.0
+        w = _weight_of(rows, i)
         g = gradient[i] * w * gradient_scale if w else 0.0
         h = (w if unit else hessian[i] * w) * hessian_scale if w else 0.0
         bump(sums, at, np.int64(g))

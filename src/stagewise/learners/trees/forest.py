@@ -45,7 +45,14 @@ def _link(splits: Array, starts: Array, last: Array) -> None:
 
 @kernel
 def _score(
-    forest: _Compiled, first: int, last: int, columns: Array, start: int, stop: int, scores: Array, found: Array
+    forest: _Compiled,
+    first: int,
+    last: int,
+    columns: Array,
+    start: int,
+    stop: int,
+    scores: Array,
+    found: Array,
 ) -> None:
     """Add trees `first` to `last` to `scores[:, start:stop]`. Or, if `found` has rows, write leaves there."""
     leaves, walk = found[-1, :BLOCK], found[-1, BLOCK:]
@@ -53,7 +60,9 @@ def _score(
         size = min(BLOCK, stop - start - row)
         for t in range(first, last):
             begin = forest.starts[t]
-            route(forest.splits[begin : forest.starts[t + 1]], forest.subsets, columns, row, size, leaves, walk)
+            route(
+                forest.splits[begin : forest.starts[t + 1]], forest.subsets, columns, row, size, leaves, walk
+            )
             values, total = forest.values[begin + t :], scores[forest.outputs[t], start + row :]
             if len(found) > 1:
                 for i in range(size):
@@ -85,7 +94,7 @@ class Forest:
     def __post_init__(self) -> None:
         expect(self.splits, "splits", np.int32, None, LEFT)
         size, trees = len(self.splits), len(self.outputs)
-        expect(self.gains, "gains", np.float32, size)
+        expect(self.gains, "gains", np.float64, size)
         expect(self.subsets, "subsets", np.uint8, None, fields.SUBSET_BYTES)
         expect(self.values, "values", np.float64, size + trees)
         expect(self.weights, "weights", np.float32, size + trees)
@@ -95,7 +104,7 @@ class Forest:
         expect_within(self.starts, "starts", 0, size + 1)
         expect_within(self.outputs, "outputs", 0, self.output_count)
         expect_within(np.diff(self.rounds, prepend=0), "rounds", 0, 2**20)
-        expect_within(self.splits[:, LANE], "a feature", 0, len(self.binner.edge_starts) - 1)
+        expect_within(self.splits[:, LANE], "a feature", 0, self.feature_count)
         expect_within(self.splits[:, SUBSET], "a set of levels", -1, len(self.subsets))
         if self.starts[0] or self.starts[-1] != size or (np.diff(self.starts) < 0).any():
             raise ValueError("the trees are out of place")
@@ -106,8 +115,10 @@ class Forest:
             raise ValueError("a split is not valid")
 
     @classmethod
-    def of(cls, layout: Layout, stages: Sequence[tuple[Sequence[Tree], float]], output_count: int) -> "Forest":
-        """Collect a run's stages: in each, a tree for each output, and their step size."""
+    def of(
+        cls, layout: Layout, stages: Sequence[tuple[Sequence[Tree], float]], output_count: int
+    ) -> "Forest":
+        """Collect a run's stages: in each, trees for the outputs in turn, and their step size."""
         trees = [tree for weak, _ in stages for tree in weak]
         sizes = np.array([len(tree.splits) for tree in trees], np.int64)
         starts = np.concatenate([[0], np.cumsum(sizes)])
@@ -118,13 +129,15 @@ class Forest:
         splits[:, LANE] = layout.features[splits[:, LANE]]
         splits[splits[:, SUBSET] >= 0, SUBSET] = np.arange(len(subsets))
         steps = np.repeat([size for weak, size in stages for _ in weak], sizes + 1)
+        gains = np.delete(leaves[:, fields.GAIN], starts[:-1] + np.arange(len(trees)))
         with np.errstate(over="ignore"):
-            gains = np.delete(leaves[:, fields.GAIN], starts[:-1] + np.arange(len(trees))).astype(np.float32)
             weights = leaves[:, fields.WEIGHT].astype(np.float32)
-        outputs = np.array([k for weak, _ in stages for k in range(len(weak))], np.int32)
+        outputs = np.array([k % output_count for weak, _ in stages for k in range(len(weak))], np.int32)
         rounds = np.array([r for r, (weak, _) in enumerate(stages) for _ in weak], np.int32)
         values = leaves[:, fields.VALUE] * steps
-        return cls(layout.binner, splits, gains, subsets, values, weights, starts, outputs, rounds, output_count)
+        return cls(
+            layout.binner, splits, gains, subsets, values, weights, starts, outputs, rounds, output_count
+        )
 
     @classmethod
     def join(cls, forests: Sequence["Forest"]) -> "Forest":
@@ -145,6 +158,9 @@ class Forest:
         joined |= {name: joined[name][order] for name in ("outputs", "rounds")}
         return replace(forests[0], starts=np.concatenate([[0], np.cumsum(sizes[order])]), **joined)
 
+    def scaled(self, factor: float) -> "Forest":
+        return replace(self, values=self.values * factor, gains=self.gains * factor)
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name in self.__dataclass_fields__}
 
@@ -152,9 +168,13 @@ class Forest:
     def round_count(self) -> int:
         return int(self.rounds[-1]) + 1 if len(self.rounds) else 0
 
+    @property
+    def feature_count(self) -> int:
+        return len(self.binner.edge_starts) - 1
+
     def importances(self) -> Array:
         """The loss that each feature's splits saved."""
-        return np.bincount(self.splits[:, LANE], self.gains, len(self.binner.edge_starts) - 1)
+        return np.bincount(self.splits[:, LANE], self.gains, self.feature_count)
 
     @cached_property
     def search(self) -> Search:

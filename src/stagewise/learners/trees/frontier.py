@@ -6,8 +6,6 @@ goes first: its rows are still in the cache, and few histograms are alive at onc
 
 from typing import Any
 
-import numpy as np
-
 from stagewise.learners.trees.gains import judge_of, value_and_worth
 from stagewise.learners.trees.state import MONOTONE, Growth
 from stagewise.learners.trees.tree import GAIN, HIGH, LANE, LEFT, LOW, RIGHT, SLOT, SUBSET, SUBSET_BYTES, Tree
@@ -106,11 +104,11 @@ def branch(c: Any, growth: Growth, index: int) -> None:
 
 
 @inner
-def write_splits(c: Any, growth: Growth, tree: Tree, bounds: Array) -> None:
+def write_splits(c: Any, growth: Growth, tree: Tree) -> None:
     """List the splits level by level, so that the tree does not show the order in which it grew."""
     nodes, queue, splits = growth.nodes, growth.heap, tree.splits
     queue[0], nodes[0].leaf, queued, c.subset_count = 0, 0, 1, 0
-    tree.leaves[0, GAIN], bounds[0, 0], bounds[0, 1] = 0.0, -np.inf, np.inf
+    tree.leaves[0, GAIN] = 0.0
     for s in range(c.leaf_count - 1):
         node, offer, split = nodes[queue[s]], growth.offers[queue[s]], splits[s]
         split[LANE], split[LOW], split[HIGH], split[SLOT] = offer.lane, offer.low, offer.high, node.leaf
@@ -122,7 +120,6 @@ def write_splits(c: Any, growth: Growth, tree: Tree, bounds: Array) -> None:
         for side in range(2):
             child = nodes[node.child + side]
             child.leaf = s + 1 if side else node.leaf
-            bounds[child.leaf, 0], bounds[child.leaf, 1] = child.floor, child.ceiling
             split[RIGHT if side else LEFT] = queued if child.child else ~child.leaf
             queue[queued] = node.child + side
             queued += child.child > 0

@@ -32,7 +32,7 @@ from stagewise.learners.trees.state import (
     Growth,
     Rows,
 )
-from stagewise.learners.trees.tree import VALUE, WEIGHT, Tree
+from stagewise.learners.trees.tree import HESSIAN, VALUE, WEIGHT, Tree
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.barrier import meet
 from stagewise.runtime.jit import inline, kernel, pasted
@@ -84,7 +84,15 @@ def _fill_orders(c: Any, bins: Any, rows: Rows, growth: Growth, mail: Array) -> 
             histogram = mail[k, plane * cells :]
             for cell in range(cells):
                 poke(histogram, cell, 0)
-            fill(bins, growth.group_starts, index, node.stop - node.start, rows.words[plane], histogram, rows.scratch)
+            fill(
+                bins,
+                growth.group_starts,
+                index,
+                node.stop - node.start,
+                rows.words[plane],
+                histogram,
+                rows.scratch,
+            )
 
 
 @pasted
@@ -100,7 +108,10 @@ def _scan_orders(c: Any, growth: Growth, exchange: Exchange, scratch: Array) -> 
         order = growth.orders[k]
         slot = growth.nodes[order[BUILT]].slot
         for plane in range(c.planes):
-            start, stop = plane * starts[-1] + starts[c.first_group], plane * starts[-1] + starts[c.last_group]
+            start, stop = (
+                plane * starts[-1] + starts[c.first_group],
+                plane * starts[-1] + starts[c.last_group],
+            )
             merge(mail, k, exchange.pool, slot, order[PARENT_SLOT], start, stop)
         for which in range(1 + (order[DERIVED] >= 0)):
             node, bid = growth.nodes[order[which]], exchange.bids[c.rank, 2 * k + which]
@@ -143,14 +154,13 @@ def _split_nodes(c: Any, bins: Any, rows: Rows, growth: Growth, exchange: Exchan
 
 
 @pasted
-def _settle(c: Any, sums: Array, tree: Tree, bounds: Array) -> None:
+def _settle(c: Any, sums: Array, tree: Tree) -> None:
     for leaf in range(c.leaf_count):
         g, h, weight = leaf_sums(c, sums, leaf)
         g -= min(max(g, -c.l1), c.l1)
         value = -np.sign(g) if c.by_error else -g / (h + c.l2) if h + c.l2 > 0 else 0.0
-        value = min(max(value, -c.max_step), c.max_step)
-        tree.leaves[leaf, VALUE] = min(max(value, bounds[leaf, 0]), bounds[leaf, 1])
-        tree.leaves[leaf, WEIGHT] = weight
+        tree.leaves[leaf, VALUE] = min(max(value, -c.max_step), c.max_step)
+        tree.leaves[leaf, WEIGHT], tree.leaves[leaf, HESSIAN] = weight, h
 
 
 @kernel
@@ -163,16 +173,18 @@ def grow(
     gradient: Array,
     hessian: Array,
     tree: Tree,
-    bounds: Array,
     leaves: Array,
     walk: Array,
 ) -> int:
-    """Grow `tree`, and write each row's leaf into `leaves`. Return the phase that comes next."""
+    """Grow `tree`, and write each row's leaf into `leaves`. Return the phase that comes next.
+
+    If its splits are `given`, only its leaves are fitted.
+    """
     c = control[0]
     while True:
         phase = c.phase
         if phase == MEASURE:
-            measure(gradient, hessian, rows.weight, c.unit_hessian, exchange.peaks[c.rank])
+            measure(gradient, hessian, rows, c.unit_hessian, exchange.peaks[c.rank])
             c.seed, c.attempt, c.phase = c.seed + 1, 0, PACK
         elif phase == PACK:
             top_gradient = top_hessian = 0
@@ -183,8 +195,11 @@ def grow(
             c.top_hessian = np.int64(top_hessian).view(np.float64)
             if not c.top_gradient + c.top_hessian < np.inf:
                 return NOT_FINITE
-            exchange.counts[c.rank, c.attempt] = pack(c, gradient, hessian, rows)
-            c.phase = PLANT
+            if c.given:
+                c.planes, c.phase = 2, SETTLE
+            else:
+                exchange.counts[c.rank, c.attempt] = pack(c, gradient, hessian, rows)
+                c.phase = PLANT
         elif phase == PLANT:
             if c.planes == 1 and _total(exchange.counts, 0) * _LEAST_RESOLVED < c.total_rows:
                 c.attempt, c.phase = 1, PACK
@@ -198,18 +213,19 @@ def grow(
             _split_nodes(c, bins, rows, growth, exchange)
             c.phase = SCAN if c.order_count else SETTLE
         else:
-            _settle(c, exchange.sums, tree, bounds)
+            _settle(c, exchange.sums, tree)
             c.phase = MEASURE
             return DONE
         if c.phase == SCAN:
             _fill_orders(c, bins, rows, growth, exchange.mail[c.rank])
         elif c.phase == SETTLE:
-            write_splits(c, growth, tree, bounds)
+            if not c.given:
+                write_splits(c, growth, tree)
             find_leaves(bins, tree.splits[: c.leaf_count - 1], tree.subsets, leaves, walk)
             sums = exchange.sums[c.rank]
             for k in range(c.leaf_count * SUM_FIELDS):
                 sums[k] = 0
-            sum_leaves(c, gradient, hessian, rows.weight, leaves, sums)
+            sum_leaves(c, gradient, hessian, rows, leaves, sums)
         if c.remote and c.phase != SPLIT:
             return c.phase
         if not meet(exchange.barrier, c.threads):

@@ -31,21 +31,39 @@ def _number_bin(edges: Array, coarse: int, fine: int, x: float) -> int:
 
 @kernel
 def _bin_dense(
-    values: Array, row_step: int, column_step: int, start: int, stop: int, tables: _Tables, columns: Array
+    values: Array,
+    row_step: int,
+    column_step: int,
+    start: int,
+    stop: int,
+    tables: _Tables,
+    columns: Array,
+    at: int,
 ) -> None:
     edges, level_bins = tables.edges, tables.level_bins
     for first in range(start, stop, _BLOCK):
         for lane in range(len(tables.lanes)):
             about = tables.lanes[lane]
-            source, target = about[_FEATURE] * column_step, lane * columns.shape[1] - start
-            coarse, fine, levels, level_count = about[_COARSE], about[_FINE], about[_LEVELS], about[_LEVEL_COUNT]
+            source, target = about[_FEATURE] * column_step, lane * columns.shape[1] + at - start
+            coarse, fine, levels, level_count = (
+                about[_COARSE],
+                about[_FINE],
+                about[_LEVELS],
+                about[_LEVEL_COUNT],
+            )
             if level_count:
                 for i in range(first, min(first + _BLOCK, stop)):
                     x = peek(values, source + i * row_step)
-                    poke(columns, target + i, peek(level_bins, levels + int(x)) if 0 <= x < level_count else 0)
+                    poke(
+                        columns, target + i, peek(level_bins, levels + int(x)) if 0 <= x < level_count else 0
+                    )
             else:
                 for i in range(first, min(first + _BLOCK, stop)):
-                    poke(columns, target + i, _number_bin(edges, coarse, fine, peek(values, source + i * row_step)))
+                    poke(
+                        columns,
+                        target + i,
+                        _number_bin(edges, coarse, fine, peek(values, source + i * row_step)),
+                    )
 
 
 @kernel
@@ -80,7 +98,9 @@ class Search:
         last = rank % _FAN == _FAN - 1
         edges[(fine - coarse_sizes)[lane[last]] + rank[last] // _FAN] = rounded[last]
         levels = binner.level_starts
-        lanes = np.column_stack([features, fine - coarse_sizes, fine, levels[features], np.diff(levels)[features]])
+        lanes = np.column_stack(
+            [features, fine - coarse_sizes, fine, levels[features], np.diff(levels)[features]]
+        )
         self._tables[dtype] = _Tables(lanes.astype(np.int64), edges, binner.level_bins)
         return self._tables[dtype]
 
@@ -88,12 +108,12 @@ class Search:
         """Room for the bins of `rows` rows, one lane a row, padded so that vector reads stay inside."""
         return np.zeros((len(self.features), (rows + 255) // 256 * 256 + 64), self.dtype)
 
-    def fill(self, X: Any, start: int, stop: int, columns: Array) -> None:
-        """Write the bins of rows `start` to `stop` of a float matrix, dense or CSR, into `columns`."""
+    def fill(self, X: Any, start: int, stop: int, columns: Array, at: int = 0) -> None:
+        """Write the bins of rows `start` to `stop` of a float matrix, dense or CSR, from column `at` on."""
         if not isinstance(X, np.ndarray):
             part = X[start:stop][:, self.features]
-            columns[:] = self.zero_bins()[:, None]
-            rows = np.repeat(np.arange(stop - start), np.diff(part.indptr))
+            columns[:, at:] = self.zero_bins()[:, None]
+            rows = np.repeat(np.arange(at, at + stop - start), np.diff(part.indptr))
             columns[part.indices, rows] = self.stored(part.data, part.indices)
             return
         if not X.flags.forc:
@@ -101,7 +121,9 @@ class Search:
         values = X.ravel("K")
         values.flags.writeable = False  # one compiled version then serves both kinds of array
         steps = (X.shape[1], 1) if X.flags.c_contiguous else (1, len(X))
-        _bin_dense(values, *steps, start, stop, self._tables.get(X.dtype) or self._prepare(X.dtype), columns)
+        _bin_dense(
+            values, *steps, start, stop, self._tables.get(X.dtype) or self._prepare(X.dtype), columns, at
+        )
 
     def stored(self, values: Array, lanes: Array) -> Array:
         """The bins of numbers, each in its own lane."""

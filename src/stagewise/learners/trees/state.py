@@ -14,15 +14,17 @@ def _record(integers: str, floats: str, *others: tuple[str, type, int]) -> np.dt
 
 
 _RULES = "max_depth max_leaves min_rows sampled_lanes random_cuts by_error one_hot constrained"
-_PLACE = "rank threads remote total_rows lane_count first_group last_group batch slots"
+_PLACE = "rank threads remote all_active total_rows lane_count first_group last_group batch slots"
 _CODING = "unit_hessian skewed planes gradient_shift count_bits low_mask count_mask sure_low least_low"
-_PROGRESS = "phase seed attempt bag node_count leaf_count open_count free_count order_count subset_count"
+_PROGRESS = (
+    "phase given seed attempt bag node_count leaf_count open_count free_count order_count subset_count"
+)
 CONTROL = _record(
     f"{_RULES} {_PLACE} {_CODING} {_PROGRESS}",
     "l1 l2 min_gain min_hessian max_step subsample category_smoothing top_weight "
     "top_gradient top_hessian gradient_unit hessian_unit",
 )
-"""One shard's settings and progress. `learner.TreeSettings` and `fixed_point` explain the fields."""
+"""One shard's settings and progress. `team.TreeSettings` and `fixed_point` explain the fields."""
 
 OFFER = _record("lane low high by_subset left_a left_b", "gain", ("subset", np.uint8, SUBSET_BYTES))
 """The best split of a node, and the packed sums of the rows that it sends left."""
@@ -49,6 +51,7 @@ class Rows(NamedTuple):
     """One shard's rows, apart from their bins."""
 
     weight: Array  # empty if every row has weight 1
+    active: Array  # False for the rows that are scored but not fitted
     numbers: Array  # each row's number in the whole table, which keys its random draws
     words: Array  # (planes, rows): packed derivatives
     index: Array  # (2, rows): the rows of each node, in the half given by the parity of its depth

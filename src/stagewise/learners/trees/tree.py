@@ -12,8 +12,8 @@ from stagewise.runtime.arrays import Array
 
 LANE, LOW, HIGH, SUBSET, SLOT, LEFT, RIGHT = range(7)
 SPLIT_FIELDS = 7
-VALUE, WEIGHT, GAIN = range(3)  # GAIN belongs to the split that made the leaf
-LEAF_FIELDS = 3
+VALUE, WEIGHT, HESSIAN, GAIN = range(4)  # GAIN belongs to the split that made the leaf
+LEAF_FIELDS = 4
 SUBSET_BYTES = 32
 
 

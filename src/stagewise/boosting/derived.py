@@ -1,0 +1,105 @@
+"""Features that the default model adds to a table: statistics of categories, and arithmetic on numbers."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from stagewise.runtime.arrays import Array, expect, expect_within
+
+OPERATIONS = (np.subtract, np.multiply, np.divide)
+_DIRECT_KEYS = 2**20
+
+
+def combined_keys(codes: list[Array], radices: Array) -> Array:
+    """One integer for each combination of levels: digits of level + 1, with 0 for missing, first highest."""
+    keys = np.zeros(len(codes[0]), np.int64)
+    for column, radix in zip(codes, radices.tolist(), strict=True):
+        keys *= radix
+        keys += np.fmax(column + 1, 0).astype(np.int64)
+    return keys
+
+
+@dataclass(frozen=True, eq=False)
+class Statistic:
+    """A table of `values`, one row for each of the rising `keys` of some categorical `features`.
+
+    The last row of `values` is for the combinations that the fit did not see.
+    """
+
+    features: Array
+    radices: Array
+    keys: Array
+    values: Array
+
+    def __post_init__(self) -> None:
+        expect(self.features, "features", np.int64, None)
+        expect(self.radices, "radices", np.int64, len(self.features))
+        expect(self.keys, "keys", np.int64, None)
+        expect(self.values, "statistics", np.float32, len(self.keys) + 1, None)
+        expect_within(self.radices, "radices", 1, 2**31)
+        expect_within(self.keys, "keys", 0, min(math.prod(self.radices.tolist()), 2**62))
+        if not (len(self.features) and len(self.keys)):
+            raise ValueError("a table of statistics is empty")
+
+    @cached_property
+    def _rows(self) -> Array | None:
+        if (size := math.prod(self.radices.tolist())) > max(_DIRECT_KEYS, 2 * len(self.keys)):
+            return None
+        rows = np.full(size, len(self.keys), np.int32)
+        rows[self.keys] = np.arange(len(self.keys))
+        return rows
+
+    def look_up(self, X: Array) -> Array:
+        keys = combined_keys([X[:, feature] for feature in self.features], self.radices)
+        if self._rows is not None:
+            return self.values.take(self._rows.take(keys, mode="clip"), axis=0)
+        rows = np.searchsorted(self.keys, keys)
+        return self.values.take(np.where(self.keys.take(rows, mode="clip") == keys, rows, -1), axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Derived:
+    """Appends to `width` features first the results of `arithmetic`, then the columns of each statistic.
+
+    A row of `arithmetic` is (operation, a, b), for feature a minus, times or over feature b, in float64.
+    """
+
+    width: int
+    arithmetic: Array
+    statistics: tuple[Statistic, ...]
+
+    def __post_init__(self) -> None:
+        expect(self.arithmetic, "arithmetic", np.int64, None, 3)
+        expect_within(self.arithmetic[:, 0], "an operation", 0, len(OPERATIONS))
+        for features in self.arithmetic[:, 1:], *(statistic.features for statistic in self.statistics):
+            expect_within(features, "a feature", 0, self.width)
+
+    @cached_property
+    def parents(self) -> list[tuple[int, ...]]:
+        """For each added feature, the table's features that it comes from."""
+        pairs = [(a, b) for _, a, b in self.arithmetic.tolist()]
+        return pairs + [tuple(s.features.tolist()) for s in self.statistics for _ in range(s.values.shape[1])]
+
+    def extend(self, X: Array, statistics: Array | None = None) -> Array:
+        """X and the added features. In a fit, cross-fitted `statistics` (one a row) replace the tables."""
+        if not self.parents:
+            return X
+        out = np.empty((len(X), self.width + len(self.parents)), order="F")
+        out[:, : self.width] = X
+        with np.errstate(all="ignore"):
+            for at, (operation, a, b) in enumerate(self.arithmetic.tolist(), self.width):
+                OPERATIONS[operation](out[:, a], out[:, b], out=out[:, at])
+        at = self.width + len(self.arithmetic)
+        for values in (s.look_up(out) for s in self.statistics) if statistics is None else [statistics.T]:
+            out[:, at : at + values.shape[1]] = values
+            at += values.shape[1]
+        return out
+
+    def credit(self, importances: Array) -> Array:
+        """Share each added feature's importance among its parents."""
+        shared = importances[: self.width].astype(np.float64)
+        for parents, importance in zip(self.parents, importances[self.width :], strict=True):
+            shared[list(parents)] += importance / len(parents)
+        return shared

@@ -1,0 +1,98 @@
+"""Finding derived features that explain what a first model left over on held-out rows."""
+
+from itertools import combinations
+
+import numpy as np
+
+from stagewise.boosting.derived import OPERATIONS
+from stagewise.boosting.problem import Problem
+from stagewise.boosting.statistics import Levels, pulls
+from stagewise.learners.matrices import take_rows
+from stagewise.runtime.arrays import Array
+
+_MOST_ROWS = 200_000
+_MOST_CATEGORIES, _MOST_COMBINATIONS, _BEAM, _LONGEST = 16, 12, 4, 4
+_LEAST_Z = 4.0
+
+
+class Leftovers:
+    """Some held-out rows, and the gradients that a model left there."""
+
+    def __init__(self, problem: Problem, rows: Array, scores: Array) -> None:
+        step = -(-len(rows) // _MOST_ROWS)
+        self.problem, self.rows = problem, rows[::step]
+        self.X = take_rows(problem.X, self.rows)
+        left = pulls(problem, self.rows, np.ascontiguousarray(scores[:, ::step])) * problem.weights[self.rows]
+        left = left.clip(-4 * left.std(), 4 * left.std())  # so that two outliers are not taken for a pattern
+        self.pulls = (left - left.mean(axis=1, keepdims=True)) / (left.std() or 1)
+        grouped = problem.groups is not None and self.rows[-1] < problem.size
+        self.groups = problem.groups[self.rows] if grouped and problem.groups is not None else None
+
+    def agreement(self, codes: Array) -> tuple[float, Array]:
+        """How far rows of one level agree, as a z-score, and each level's shrunken mean. Groups count once."""
+        counts = np.bincount(codes)
+        sums = np.array([np.bincount(codes, pull) for pull in self.pulls])
+        own, own_codes = self.pulls, codes
+        if self.groups is not None:
+            _, first, cell = np.unique(
+                self.groups * np.int64(0x2545F4914F6CDD1D) + codes, return_index=True, return_inverse=True
+            )
+            own, own_codes = np.array([np.bincount(cell, pull) for pull in self.pulls]), codes[first]
+        squares = np.array([np.bincount(own_codes, np.square(pull)) for pull in own])
+        fourths = np.array([np.bincount(own_codes, np.square(np.square(pull))) for pull in own])
+        shrink = 1 / (counts + 10)
+        products = ((np.square(sums) - squares) * shrink).sum()
+        variance = 2 * ((np.square(squares) - fourths) * shrink**2).sum()
+        return float(products / np.sqrt(variance + 8)), sums * shrink
+
+    def combinations(self, strength: Array) -> list[tuple[int, ...]]:
+        """Sets of categories whose combined levels explain the leftovers, best first."""
+        levels = self.problem.level_counts
+        ranked = np.argsort(-strength, kind="stable")
+        features = sorted(ranked[levels[ranked] > 0][:_MOST_CATEGORIES].tolist())
+        columns = {feature: np.ascontiguousarray(self.X[:, feature]) for feature in features}
+
+        def codes(members: tuple[int, ...]) -> Array:
+            return Levels.of(self.problem, members, columns).codes
+
+        evidence: dict[tuple[int, ...], float] = {}
+        candidates: list[tuple[int, ...]] = list(combinations(features, 2))
+        for _ in range(_LONGEST - 1):
+            found = {one: self.agreement(codes(one))[0] for one in candidates}
+            evidence |= {one: z for one, z in found.items() if z > _LEAST_Z}
+            best = sorted(found, key=lambda one: -found[one])[:_BEAM]
+            longer = {
+                tuple(sorted({*one, f})) for one in best for f in features if f not in one and one in evidence
+            }
+            candidates = sorted(one for one in longer if np.prod(levels[list(one)] + 1.0) < 2.0**62)
+        chosen: list[tuple[int, ...]] = []
+        for one in sorted(evidence, key=lambda one: -evidence[one])[: 4 * _MOST_COMBINATIONS]:
+            z, means = self.agreement(found_codes := codes(one))
+            if z > _LEAST_Z and len(chosen) < _MOST_COMBINATIONS:
+                chosen.append(one)
+                self.pulls = self.pulls - means[:, found_codes] / 2  # what is explained counts for less
+        return chosen
+
+    def arithmetic(self, strength: Array, most: int, least: float = 2.0, top: int = 8) -> Array:
+        """Differences, products and ratios of strong numeric features that explain the leftovers."""
+        X, ranked = self.X[:: -(-len(self.X) // 20_000)], np.argsort(-strength, kind="stable")
+        step = -(-len(self.X) // 20_000)
+        self.pulls, self.groups = self.pulls[:, ::step], None if self.groups is None else self.groups[::step]
+        features = [
+            f for f in ranked[strength[ranked] > 0][: 3 * top].tolist() if len(np.unique(X[:2000, f])) > 4
+        ][:top]
+        bins = int(np.clip(np.sqrt(len(X)) / 4, 4, 32))
+        found = {}
+        for a, b in combinations(features, 2):
+            for operation, function in enumerate(OPERATIONS):
+                with np.errstate(all="ignore"):
+                    values = function(X[:, a], X[:, b], dtype=np.float64)
+                edges = np.sort(values[:: -(-len(X) // 2000)])
+                found[operation, a, b] = self.agreement(
+                    np.searchsorted(edges[len(edges) // bins :: len(edges) // bins + 1], values)
+                )[0]
+        chosen: dict[tuple[int, int], int] = {}
+        for operation, a, b in sorted(found, key=lambda one: -found[one]):
+            if found[operation, a, b] > least and len(chosen) < most:
+                chosen.setdefault((a, b), operation)
+        return np.array([(operation, a, b) for (a, b), operation in chosen.items()], np.int64).reshape(-1, 3)

@@ -1,0 +1,105 @@
+"""The default model's features, as each fold may see them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from stagewise.boosting.derived import Derived
+from stagewise.boosting.folds import Fold, Judges
+from stagewise.boosting.statistics import CrossFitter, Levels
+from stagewise.boosting.trees import Bins, find_layout, shard_spans
+from stagewise.learners.matrices import Blocks, Matrix, blocks_of, take_columns
+from stagewise.learners.trees.bins import Layout
+from stagewise.learners.trees.team import TreeSettings
+from stagewise.runtime.arrays import Array
+from stagewise.runtime.threads import parallel_map
+
+FEW_LEVELS = 12
+"""Trees split a category with up to this many levels directly. One with more becomes statistics."""
+
+
+class Workbench:
+    """The table's features and the derived ones, binned for each fold. The folds share bin edges."""
+
+    def __init__(
+        self,
+        judges: Judges,
+        in_time: bool,
+        seed: int,
+        threads: int,
+        combinations: Sequence[tuple[int, ...]] = (),
+        arithmetic: Array | None = None,
+        max_bins: int = 255,
+    ) -> None:
+        problem = judges.problem
+        self.judges, self.threads = judges, threads
+        self.replaced = np.flatnonzero(problem.level_counts > FEW_LEVELS)
+        sets = [(feature,) for feature in self.replaced.tolist()] + list(combinations)
+        needed = np.unique([feature for one in sets for feature in one]).astype(np.intp)
+        columns = dict(zip(needed.tolist(), take_columns(problem.X, needed, np.float32), strict=True))
+        self._levels = [Levels.of(problem, one, columns) for one in sets]
+        self._fitter = CrossFitter(problem, in_time, seed) if sets else None
+        tables = tuple(map(self._fitter.table, self._levels)) if self._fitter else ()
+        self._counts = (
+            [self._fitter.counts(one) for one in self._levels] if self._fitter and not in_time else []
+        )
+        self.derived = Derived(
+            problem.X.shape[1], np.empty((0, 3), np.int64) if arithmetic is None else arithmetic, tables
+        )
+        self.level_counts = np.append(problem.level_counts, np.zeros(len(self.derived.parents), np.int64))
+        self.level_counts[self.replaced] = 0
+        serial = problem.peers.count > 1  # holders must take turns in the same order
+        self._statistics = parallel_map(
+            lambda job: self.statistics(*job), enumerate(judges.folds), 1 if serial else threads
+        )
+        self.layout: Layout = find_layout(
+            problem, self.matrix(self._statistics[-1]), self.level_counts, max_bins, threads, self.replaced
+        )
+        if tables:
+            self.bins = parallel_map(lambda one: self.bin(one, len(judges.folds)), self._statistics, threads)
+        else:
+            self.bins = [self.bin(self._statistics[0], len(judges.folds))] * len(judges.folds)
+
+    def statistics(self, number: int, fold: Fold) -> Array:
+        """The statistics that one fold's rows see, one a row."""
+        parts = [np.empty((0, len(fold.train)), np.float32)]
+        for k, levels in enumerate(self._levels if self._fitter else ()):
+            assert self._fitter is not None
+            parts += [
+                self._fitter.means(levels, number, fold),
+                *(counts[None] for counts in self._counts[k : k + 1]),
+            ]
+        return np.concatenate(parts, dtype=np.float32, casting="unsafe")
+
+    def matrix(self, statistics: Array) -> Matrix:
+        X = self.judges.problem.X
+        if not self.derived.parents:
+            return X
+
+        def read() -> Iterator[Array]:
+            for start, block in blocks_of(X, small=True):
+                yield self.derived.extend(block, statistics[:, start : start + len(block)])
+
+        return Blocks((X.shape[0], len(self.level_counts)), read)
+
+    def bin(self, statistics: Array, folds: int) -> Bins:
+        X = self.matrix(statistics)
+        return self.layout.bin_rows(X, shard_spans(self.judges.problem, X, folds, self.threads))
+
+    def shared_matrix(self) -> Matrix:
+        """One matrix for all folds, in which a held-out row has the statistics of the fold that holds it."""
+        statistics = self._statistics[-1].copy()
+        for fold, own in zip(self.judges.folds, self._statistics, strict=True):
+            statistics[:, fold.held] = own[:, fold.held]
+        return self.matrix(statistics)
+
+    def constrained(self, settings: TreeSettings) -> TreeSettings:
+        """Extend constraints on the table's features to the derived ones."""
+        monotone, sets, width = settings.monotone, settings.interactions, self.derived.width
+        if monotone is not None:
+            monotone = np.append(monotone, np.zeros(len(self.derived.parents), np.int64))
+        if sets is not None:
+            added = list(enumerate(self.derived.parents, width))
+            sets = [[*one, *(f for f, parents in added if set(parents) <= set(one))] for one in sets]
+        return replace(settings, monotone=monotone, interactions=sets)

@@ -1,0 +1,272 @@
+"""`fit`, for the estimators of tables."""
+
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.model_selection import check_cv
+
+import stagewise
+from stagewise.boosting import intervals
+from stagewise.boosting.copies import copy_groups
+from stagewise.boosting.derived import Derived, Statistic
+from stagewise.boosting.folds import Fold, Judges, dealt_folds, given_folds, whole
+from stagewise.boosting.journal import Journal
+from stagewise.boosting.model import TableModel
+from stagewise.boosting.oversight import Oversight, Progress
+from stagewise.boosting.problem import Problem
+from stagewise.boosting.results import HeldOut, Member, Result, mean_by_row
+from stagewise.boosting.smoothing import Smoother
+from stagewise.estimators.inputs import check_choice, check_integer, check_number, seed_of
+from stagewise.estimators.persistence import Saveable, Unsaved
+from stagewise.estimators.preparation import Data, Preparation
+from stagewise.estimators.scoring import held_out_scorer
+from stagewise.learners.kernels.embedding import Embedding
+from stagewise.learners.kernels.landmarks import LandmarkSum
+from stagewise.learners.trees.binning import Binner
+from stagewise.learners.trees.forest import Forest
+from stagewise.losses import Loss, named_losses
+from stagewise.losses.function import FunctionLoss
+from stagewise.losses.logistic import LogisticLoss
+from stagewise.losses.quantile import QuantileLoss
+from stagewise.losses.softmax import SoftmaxLoss
+from stagewise.losses.squared import SquaredError
+from stagewise.runtime.files import StrPath
+from stagewise.runtime.threads import thread_count
+from stagewise.tables.schema import RECORDS, Schema
+
+Callback = Callable[[Progress], bool | None]
+_PARTS = (TableModel, Forest, Binner, Derived, Statistic, Smoother, Embedding, LandmarkSum)
+_NO_BEARING = ("n_jobs", "verbose", "time_limit")  # on which trees grow
+
+
+class TableFitter(Saveable, ABC):
+    """Prepares the table, has a subclass boost it, and keeps what was learned."""
+
+    _records = (*RECORDS, *_PARTS, Member, HeldOut, intervals.Calibration)
+    loss: Any
+    quantile: Any = None
+    class_weight: Any = None
+    time_limit: Any = None
+    scoring: Any
+    cv: Any
+    categorical_features: Any
+    random_state: Any
+    n_jobs: Any
+    verbose: Any
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        offset: Any = None,
+        eval_set: Any = None,
+        callbacks: Callback | Sequence[Callback] | None = None,
+        checkpoint: StrPath | None = None,
+    ) -> Self:
+        """Fit to an array, a dataframe, a sparse matrix or a Dask collection.
+
+        Only the ratios of `sample_weight` matter. Rows of one of the `groups` stay in one fold. `offset`
+        is added to the scores, on the link scale. `eval_set`, as (X, y[, weight[, offset]]), replaces the
+        folds. Each callback gets a `Progress` after every round, and stops the fit by returning True. A
+        fit that was killed resumes from its `checkpoint` file, which a finished fit removes.
+        """
+        for name, value in self.get_params(deep=False).items():
+            if isinstance(value, Unsaved):
+                raise ValueError(f"{name} was {value.description}, which a file cannot hold. Set it again.")
+        self._check_parameters()
+        data = Data(X, y, sample_weight, groups, offset, eval_set)
+        listeners = [callbacks] if callable(callbacks) else list(callbacks or ())
+        with ExitStack() as stack:
+            if self.verbose:
+                from stagewise.estimators.progress import progress_display
+
+                listeners.append(stack.enter_context(progress_display()))
+            fitted = self._learn(data, listeners, seed_of(self.random_state), self._journal_at(checkpoint))
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        vars(self).update(fitted)
+        if checkpoint is not None:
+            Path(checkpoint).unlink(missing_ok=True)
+        return self
+
+    def _check_parameters(self) -> None:
+        thread_count(self.n_jobs)
+        check_number("time_limit", self.time_limit, also=[None])
+
+    @abstractmethod
+    def _boost(self, problem: Problem, schema: Schema, plan: "FoldPlan", oversight: Oversight) -> Result:
+        """Fit the model."""
+
+    def _known_schema(self, preparation: Preparation) -> Schema:
+        return preparation.schema(self.categorical_features)
+
+    def _journal_at(self, path: StrPath | None) -> Callable[[Problem], Journal] | None:
+        if path is None:
+            return None
+        from stagewise.estimators.checkpoints import open_checkpoint, settings_of
+
+        settings = {"release": stagewise.__version__, "estimator": type(self).__name__}
+        settings |= settings_of(
+            {k: v for k, v in self.get_params(deep=False).items() if k not in _NO_BEARING}
+        )
+        return lambda problem: open_checkpoint(path, problem, settings)
+
+    def _learn(
+        self, data: Data, callbacks: list[Callback], seed: int, journal: Callable[[Problem], Journal] | None
+    ) -> dict[str, Any]:
+        """Return the fitted attributes. On a cluster every holder of rows runs this."""
+        began = time.monotonic()
+        preparation = Preparation(data, is_classifier(self), self.class_weight)
+        schema, loss = self._known_schema(preparation), self._make_loss(preparation)
+        scorer = held_out_scorer(self.scoring, loss.link, preparation.classes)
+        problem = preparation.problem(schema, loss, type(self).__name__)
+        oversight = Oversight(thread_count(self.n_jobs), callbacks, began + (self.time_limit or math.inf))
+        oversight.journal = journal(problem) if journal else None
+        plan = FoldPlan(problem, preparation, self.cv, scorer, seed)
+        result = self._boost(problem, schema, plan, oversight)
+        importances = np.bincount(schema.sources, result.importances, schema.width)
+        fitted = {
+            "schema_": schema,
+            "model_": result.model,
+            "n_features_in_": schema.width,
+            "n_estimators_": max(member.rounds for member in result.members if member.weight),
+            "feature_importances_": importances / (importances.sum() or 1),
+            "members_": result.members,
+            "history_": result.history,
+            "notes_": plan.notes + result.notes,
+            "uses_offset_": problem.offset is not None,
+            **_held_out(result, preparation, oversight),
+        }
+        if schema.names is not None:
+            fitted["feature_names_in_"] = np.array(schema.names, object)
+        if preparation.classes is not None:
+            fitted["classes_"] = preparation.classes
+        return fitted
+
+    def _make_loss(self, preparation: Preparation) -> Loss:
+        default: Loss = SquaredError()
+        if (classes := preparation.classes) is not None:
+            default = (
+                SoftmaxLoss(len(classes)) if len(classes) > 2 and len(preparation.y) == 1 else LogisticLoss()
+            )
+        if self.quantile is not None and self.loss != "quantile":
+            raise ValueError(f"quantile is set, but it needs loss='quantile', not {self.loss!r}.")
+        if isinstance(self.loss, Loss):
+            if classes is not None and self.loss.link != default.link:
+                raise ValueError(f"A loss for these labels needs the link {default.link!r}.")
+            return self.loss
+        if callable(self.loss):
+            return FunctionLoss(self.loss, default)
+        if check_choice("loss", self.loss, named_losses() if classes is None else ["log_loss"]) != "quantile":
+            return named_losses()[self.loss]() if classes is None else default
+        given = np.atleast_1d(0.5 if self.quantile is None else self.quantile).tolist()
+        levels = [check_number("quantile", level, 0, 1) for level in given]
+        if not levels or levels[-1] == 1 or (np.diff(levels) <= 0).any():
+            raise ValueError(f"quantile must be below 1, and several must rise; not {self.quantile!r}.")
+        return QuantileLoss(levels)
+
+    def _check_loaded(self) -> None:
+        fitted = vars(self)
+        if len(fitted["schema_"].sources) != fitted["model_"].width or not isinstance(
+            fitted["model_"], TableModel
+        ):
+            raise ValueError("the model does not match its columns")
+
+
+def _held_out(result: Result, preparation: Preparation, oversight: Oversight) -> dict[str, Any]:
+    """The out-of-fold scores, by the user's row numbers, and the calibration that they give."""
+    judges = result.judges
+    if not judges.total:
+        return {"held_out_": None, "calibration_": None}
+    rows, scores = mean_by_row(judges, result.scores)
+    if preparation.classifier:
+        calibration = intervals.calibrate_classes(judges, result.scores)
+    else:
+        calibration = intervals.calibrate_intervals(judges, rows, scores, result.importances, oversight)
+    own = rows < judges.problem.size
+    parts = preparation.peers.gather((preparation.keep(preparation.numbers)[rows[own]], scores[:, own]))
+    numbers, values = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
+    order = np.argsort(numbers)
+    held_out = HeldOut(preparation.total, numbers[order].astype(np.int64), values[:, order])
+    return {"held_out_": held_out if len(numbers) else None, "calibration_": calibration}
+
+
+class FoldPlan:
+    """Chooses the folds from what the user gave: `eval_set`, then `cv`, then `groups`."""
+
+    def __init__(self, problem: Problem, preparation: Preparation, cv: Any, scorer: Any, seed: int) -> None:
+        self.problem, self.preparation, self.cv, self.scorer, self.seed = (
+            problem,
+            preparation,
+            cv,
+            scorer,
+            seed,
+        )
+        self.notes: list[str] = []
+        self.validated = preparation.data.eval_set is not None
+
+    def none(self) -> Judges:
+        """No training row is held out."""
+        return Judges(self.problem, [whole(self.problem)], self.scorer)
+
+    def judges(self, parts: int, count: int) -> Judges:
+        """The user's folds or, by default, the first `count` of `parts` parts."""
+        problem = self.problem
+        if problem.groups is None and (copies := copy_groups(problem)) is not None:
+            problem.groups = copies[0]
+            if not self.validated:
+                self.notes.append(
+                    f"{copies[1]:.0%} of the rows look like oversampled copies. Copies stay in one fold."
+                )
+        if self.validated:
+            return self.none()
+        if self.cv is None or isinstance(self.cv, int | np.integer):
+            if self.cv is not None:
+                parts = count = check_integer("cv", self.cv, 2, 1000)
+            folds = dealt_folds(problem, parts, count, self.seed)
+        else:
+            folds = self._given()
+        return Judges(problem, folds, self.scorer) if folds else self.none()
+
+    def _given(self) -> list[Fold]:
+        problem, preparation = self.problem, self.preparation
+        if problem.peers.count > 1:
+            raise ValueError(
+                "On a cluster, cv must be a number of folds. Use groups or eval_set to choose rows."
+            )
+        if hasattr(self.cv, "split"):
+            splitter = check_cv(self.cv)
+            grouped = (
+                splitter.get_metadata_routing().consumes("split", ["groups"])
+                if hasattr(splitter, "get_metadata_routing")
+                else True
+            )
+            groups = problem.groups if grouped and preparation.data.groups is not None else None
+            y = problem.y[0] if len(problem.y) == 1 else problem.y.T
+            folds = given_folds(splitter.split(np.empty((problem.size, 0)), y, groups), problem.size)
+        else:  # positions among the user's rows, which include those of weight zero
+            folds = given_folds(check_cv(self.cv).split(), preparation.size)
+            folds = [
+                Fold(
+                    preparation.keep(f.train),
+                    np.flatnonzero(np.isin(preparation.keep(preparation.numbers), f.held)),
+                )
+                for f in folds
+            ]
+        if problem.groups is not None:  # a group that is held out must not also train
+            folds = [Fold(f.train & ~np.isin(problem.groups, problem.groups[f.held]), f.held) for f in folds]
+        if not folds or not all(fold.train.any() and len(fold.held) for fold in folds):
+            raise ValueError(
+                "cv gives no fold, or one with no rows to train or to validate on. "
+                "Rows whose group or copy is held out do not train: with groups, use a splitter such as GroupKFold."
+            )
+        return folds

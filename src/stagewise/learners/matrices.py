@@ -1,0 +1,67 @@
+"""Feature matrices: a dense array, a CSR matrix, or dense blocks that are read one after another."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stagewise.runtime.arrays import Array
+
+Matrix = Any
+_BLOCK_CELLS = 2**22
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A matrix that is never whole in memory. Each call of `read` starts again from the first row."""
+
+    shape: tuple[int, int]
+    read: Callable[[], Iterator[Array]]
+
+
+def is_sparse(X: Matrix) -> bool:
+    return not isinstance(X, np.ndarray | Blocks)
+
+
+def blocks_of(X: Matrix, small: bool = False) -> Iterator[tuple[int, Matrix]]:
+    """Yield each block with the number of its first row. `small` cuts them to a size that is cheap to copy."""
+    start = 0
+    for block in X.read() if isinstance(X, Blocks) else [X]:
+        step = max(1, _BLOCK_CELLS // X.shape[1] if small else block.shape[0])
+        for first in range(0, block.shape[0], step):
+            yield start + first, block if step >= block.shape[0] else block[first : first + step]
+        start += block.shape[0]
+    if start != X.shape[0]:
+        raise ValueError("The table changed while it was being read.")
+
+
+def stacked(top: Matrix, bottom: Matrix) -> Matrix:
+    """The rows of one matrix above those of another. Dense rows are not copied."""
+    if is_sparse(top) or is_sparse(bottom):
+        from scipy import sparse
+
+        if is_sparse(top):
+            return sparse.vstack([top, sparse.csr_array(bottom)], format="csr")
+        bottom = bottom.toarray()
+    shape = (top.shape[0] + bottom.shape[0], top.shape[1])
+    return Blocks(shape, lambda: (block for part in (top, bottom) for _, block in blocks_of(part)))
+
+
+def take_rows(X: Matrix, rows: Array) -> Matrix:
+    """The rows at rising positions, in memory."""
+    if not isinstance(X, Blocks):
+        return X if len(rows) == X.shape[0] else X[rows]
+    parts = [np.empty((0, X.shape[1]), np.float32)]
+    for start, block in blocks_of(X):
+        first, last = np.searchsorted(rows, [start, start + len(block)])
+        parts.append(block[rows[first:last] - start])
+    return np.concatenate(parts)
+
+
+def take_columns(X: Matrix, columns: Array, dtype: type) -> Array:
+    """Some columns of a dense matrix, one a row."""
+    out: Array = np.empty((len(columns), X.shape[0]), dtype)
+    for start, block in blocks_of(X, small=True) if len(columns) else ():
+        out[:, start : start + len(block)] = block[:, columns].T
+    return out

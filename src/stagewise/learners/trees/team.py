@@ -1,0 +1,147 @@
+"""Setting up the learners that grow the same trees together."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stagewise.learners.trees import state
+from stagewise.learners.trees.bins import WIDTH, Layout
+from stagewise.learners.trees.learner import Shard, Tallies, TreeLearner
+from stagewise.runtime.arrays import Array, aligned_zeros
+from stagewise.runtime.barrier import new_barrier
+from stagewise.runtime.peers import ALONE, Peers
+
+_POOL_BYTES = 96 * 2**20
+_REMOTE_BATCH = 32
+_SKEWED_WEIGHTS = 1e4
+
+
+@dataclass(frozen=True)
+class TreeSettings:
+    """How trees grow. Penalties and `min_child_weight` are in the units of the weights."""
+
+    max_depth: int | None = 6
+    max_leaf_nodes: int | None = None
+    min_samples_leaf: int = 1
+    min_child_weight: float = 0.0
+    min_split_gain: float = 0.0
+    l1: float = 0.0
+    l2: float = 0.0
+    max_step: float = math.inf
+    subsample: float = 1.0
+    """The share of rows that choose a tree's splits. Leaf values always come from all rows."""
+    max_features: float = 1.0
+    random_cuts: bool = False
+    by_error: bool = False
+    """Minimise weighted error: the gradient is -weight * label, and leaves hold +1, -1 or, on a tie, 0."""
+    fine: bool = False
+    """Always choose splits on wide sums, at about twice the time."""
+    one_hot: int = 4
+    """A category with up to this many levels is split one level against the rest."""
+    category_smoothing: float = 0.0
+    monotone: Array | None = None
+    """+1, -1 or 0 for each feature."""
+    interactions: Sequence[Sequence[int]] | None = None
+    """Sets of features. All splits on a path come from one set."""
+    seed: int = 0
+
+
+def tree_team(
+    layout: Layout,
+    shards: Sequence[Shard],
+    settings: TreeSettings,
+    outputs: int = 1,
+    unit_hessian: bool = False,
+    peers: Peers = ALONE,
+) -> list[TreeLearner]:
+    """Learners that grow the same trees together: one for each thread's shard, or one that has `peers`."""
+    rows, lightest, heaviest = _weigh(shards, peers)
+    depth = min(settings.max_depth or rows, rows)
+    uncapped = max(1, min(2 ** min(depth, 40), rows // settings.min_samples_leaf))
+    cap = settings.max_leaf_nodes if settings.max_leaf_nodes and settings.max_leaf_nodes < uncapped else 0
+    capacity, cells, threads = (cap or uncapped) + 1, int(layout.group_starts[-1]), len(shards)
+    # Slots are counted as if each held one plane: the second is rarely touched.
+    affordable = max(8, _POOL_BYTES // (8 * cells))
+    batch = max(1, min(_REMOTE_BATCH, affordable // 4, uncapped // 4)) if peers.count > 1 and not cap else 1
+    slots = min(cap or depth * batch, affordable) + 2 * batch + 2
+    exchange = state.Exchange(
+        new_barrier(),
+        aligned_zeros((threads, 16), np.int64),
+        aligned_zeros((threads, 16), np.int64),
+        aligned_zeros((threads, batch + 1, 2 * cells), np.int64),
+        aligned_zeros((slots, 2 * cells), np.int64),
+        np.zeros((threads, 2 * batch + 2), state.OFFER),
+        aligned_zeros((threads, capacity * state.SUM_FIELDS + 16), np.int64),
+    )
+    fields = {
+        "max_depth": depth,
+        "max_leaves": cap,
+        "min_rows": min(settings.min_samples_leaf, rows),
+        "min_hessian": settings.min_child_weight,
+        "min_gain": settings.min_split_gain,
+        "sampled_lanes": max(1, round(settings.max_features * len(layout.features))),
+        "constrained": settings.monotone is not None and settings.monotone.any(),
+        "threads": threads,
+        "remote": peers.count > 1,
+        "total_rows": rows,
+        "lane_count": len(layout.features),
+        "batch": batch,
+        "slots": slots,
+        # 2 says that every row's weighted Hessian is 1, so that counting rows is enough.
+        "unit_hessian": unit_hessian * (2 if lightest == heaviest == 1 else 1),
+        "skewed": settings.fine or heaviest > _SKEWED_WEIGHTS * lightest,
+        "top_weight": heaviest,
+        "seed": np.random.SeedSequence(settings.seed).generate_state(1, np.uint64)[0] >> np.uint64(2),
+    }
+    fields |= {name: value for name, value in vars(settings).items() if name not in fields}
+    groups = np.searchsorted(
+        layout.group_starts, np.linspace(0, cells, threads + 1) - cells / (2 * layout.groups)
+    )
+    groups[0], groups[-1] = 0, layout.groups
+    team, tallies = [], Tallies(threads, capacity)
+    for rank, shard in enumerate(shards):
+        own = fields | {"rank": rank, "first_group": groups[rank], "last_group": groups[rank + 1]}
+        own["all_active"] = shard.active.all()
+        control = np.array([tuple(own.get(name, 0) for name in state.CONTROL.names or ())], state.CONTROL)
+        growth = _growth(layout, settings, capacity, slots, batch)
+        team.append(TreeLearner(control, shard, growth, exchange, tallies, outputs, peers))
+    return team
+
+
+def _weigh(shards: Sequence[Shard], peers: Peers) -> tuple[int, float, float]:
+    """How many rows are fitted, and their least and greatest weight."""
+    found: list[Any] = []
+    for shard in shards:
+        weight = np.ones(1) if shard.weight is None else shard.weight[shard.active]
+        if size := int(np.count_nonzero(shard.active)):
+            found.append((size, weight.min(), weight.max()))
+    sizes, lightest, heaviest = zip(*(item for part in peers.gather(found) for item in part), strict=True)
+    return sum(sizes), min(lightest), max(heaviest)
+
+
+def _growth(layout: Layout, settings: TreeSettings, capacity: int, slots: int, batch: int) -> state.Growth:
+    features, count = layout.features, len(layout.features)
+    lanes = np.zeros((3, layout.groups * WIDTH), np.int64)
+    lanes[state.HEIGHT, :count] = layout.heights
+    lanes[state.CATEGORICAL, :count] = layout.binner.categorical[features]
+    if settings.monotone is not None:
+        lanes[state.MONOTONE, :count] = settings.monotone[features]
+    sets = settings.interactions or ()
+    feature_sets = np.zeros((len(layout.binner.edge_starts), -(-len(sets) // 63)), np.int64)
+    for number, members in enumerate(sets):
+        feature_sets[list(members), number // 63] |= 1 << number % 63
+    return state.Growth(
+        np.zeros(2 * capacity, state.NODE),
+        np.zeros(2 * capacity, state.OFFER),
+        np.empty(2 * capacity, np.int64),
+        np.empty(slots, np.int64),
+        np.empty((batch + 1, 3), np.int64),
+        lanes,
+        layout.group_starts,
+        feature_sets[features],
+        np.empty((2 * capacity, feature_sets.shape[1]), np.int64),
+        np.where(np.arange(lanes.shape[1]) < count, 0.0, -1.0),
+    )

@@ -1,0 +1,39 @@
+"""Huber's loss."""
+
+import numpy as np
+
+from stagewise.losses.base import Loss
+from stagewise.losses.quantile import typical_deviation, weighted_quantile
+from stagewise.runtime.arrays import Array
+
+_EFFICIENT = 1.345 * 1.4826  # median deviations at which the loss is 95% efficient for Gaussian data
+
+
+class HuberLoss(Loss):
+    """Squared error up to `delta` and linear beyond. By default `delta` follows the target's spread."""
+
+    name = "huber"
+    unit_hessian = True
+
+    def __init__(self, delta: float | Array | None = None) -> None:
+        if delta is not None and not np.all(np.asarray(delta) > 0):
+            raise ValueError(f"delta must be positive, not {delta!r}.")
+        self._adapts = delta is None
+        self.delta = np.reshape(1.0 if delta is None else delta, (-1, 1))
+
+    def adapted(self, y: Array, weight: Array) -> Loss:
+        if not self._adapts:
+            return self
+        return HuberLoss(_EFFICIENT * np.array([typical_deviation(target, weight) for target in y]))
+
+    def derivatives(self, y: Array, raw: Array, gradient: Array, hessian: Array) -> None:
+        np.subtract(raw, y, out=gradient).clip(-self.delta, self.delta, out=gradient)
+
+    def values(self, y: Array, raw: Array) -> Array:
+        distance = np.abs(raw - y)
+        inner = np.minimum(distance, self.delta)
+        return (inner * (distance - inner / 2)).sum(axis=0)
+
+    def guess(self, y: Array, weight: Array) -> Array:
+        median = np.array([weighted_quantile(target, weight, 0.5) for target in y])
+        return median + self._descend(y, weight, np.broadcast_to(median[:, None], y.shape))

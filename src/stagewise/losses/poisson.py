@@ -1,0 +1,10 @@
+"""The Poisson deviance, for counts."""
+
+from stagewise.losses.tweedie import TweedieLoss
+
+
+class PoissonLoss(TweedieLoss):
+    name = "poisson"
+
+    def __init__(self) -> None:
+        super().__init__(power=1)
