@@ -7,7 +7,6 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -131,7 +130,7 @@ class TableFile:
         names = list(names)
         for file, part, keys in self._parts:
             with _reading(file):
-                for batch in filter(len, _ahead(part.batches(names))):
+                for batch in filter(len, part.batches(names)):
                     present = dict(zip(batch.column_names, batch.columns, strict=True))
                     yield pa.table({name: self._raw(name, present, keys, len(batch)) for name in names})
 
@@ -233,15 +232,6 @@ class TableFile:
         if habit or usual in (survey.spelling, RIVALS[survey.spelling]):
             return habit or usual
         return "." if plain and self.separator != ";" else None
-
-
-def _ahead(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    """Read the next batch while the caller works on this one."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = pool.submit(next, batches, None)
-            yield batch
 
 
 def _each(function: Callable[[str], Any], batch: pa.Table) -> list[Any]:

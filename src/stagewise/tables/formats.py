@@ -107,6 +107,7 @@ class Delimited(Format):
         if declared:
             lines[0] = "\n"
         self.separator = options.separator or (declared[1] if declared else _likeliest_separator(lines))
+        self.padded = f"{self.separator} " in head  # Arrow takes a quote after a space for text
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
         rows, ends = [], [0]
         for row in reader:
@@ -136,16 +137,13 @@ class Delimited(Format):
     def _regular(self, chunk: str, lines: int) -> pa.Table | None:
         from pyarrow import csv as arrow_csv
 
-        quoted = '"' in chunk
-        if quoted and f'{self.separator} "' in chunk:
+        if self.padded and f'{self.separator} "' in chunk:
             return None
         try:
             table = arrow_csv.read_csv(
                 pa.py_buffer((chunk if chunk.endswith("\n") else chunk + "\n").encode()),
                 arrow_csv.ReadOptions(column_names=list(self.types), block_size=BATCH_BYTES // 4),
-                arrow_csv.ParseOptions(
-                    delimiter=self.separator, newlines_in_values=quoted, ignore_empty_lines=False
-                ),
+                arrow_csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
                 arrow_csv.ConvertOptions(
                     column_types=self.types, null_values=[""], strings_can_be_null=True, check_utf8=False
                 ),
