@@ -86,17 +86,16 @@ def search_line(problem: Problem, bandwidth: float | None) -> Search:
     search = line.search(ladder[-1] / 20, _MOST_SEARCHED // 2)
     for rung in ladder:
         search.add(rung * unit)
-    best, _ = search.best()
     finer = line.ladder(ladder[-1], 0.6, _LONGEST_SPAN)[1:]
-    if best < len(ladder) - 2 or not finer or problem.family.kernel != "gaussian":
+    if not (finer and problem.family.kernel == "gaussian" and search.wants_detail(2)):
         return search
     if len(problem.X) > MOST_UNBINNED:  # scores compare only on the same nodes
         search = line.search(finer[-1] / 20, 0)
-        for rung in ladder[-4:]:
+        for rung in ladder[(len(ladder) - 1) % 2 :: 2]:
             search.add(rung)
     for rung in finer:
         search.add(rung)
-        if search.best()[0] < len(search.trials) - 1:
+        if not search.wants_detail(1):
             break
     return search
 

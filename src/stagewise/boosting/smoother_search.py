@@ -64,16 +64,17 @@ def _knots(nodes: Nodes) -> Array:
     return np.unique(np.interp(np.linspace(ranks[0], ranks[-1], count), ranks, nodes.x[:, 0]))
 
 
-def _precisions(nodes: Nodes) -> Array:
-    """1 at each node, or less where the noise is far above the usual, so that a few wild rows buy no freedom.
-
-    The noise is judged by how far nodes lie from the line through their two neighbours.
-    """
+def _misses(nodes: Nodes) -> Array:
+    """The noise's variance at each inner node, from how far it lies off the line through its neighbours."""
     x, y, weight = nodes.x[:, 0], nodes.response / nodes.weight, nodes.weight
     after = (x[1:-1] - x[:-2]) / np.maximum(x[2:] - x[:-2], 1e-300)
     misses = (y[1:-1] - y[:-2] * (1 - after) - y[2:] * after) ** 2
-    misses /= 1 / weight[1:-1] + (1 - after) ** 2 / weight[:-2] + after**2 / weight[2:]
-    noise = np.pad(gaussian_filter1d(misses, max(4.0, len(x) / 100)), 1, "edge")
+    return misses / (1 / weight[1:-1] + (1 - after) ** 2 / weight[:-2] + after**2 / weight[2:])
+
+
+def _precisions(nodes: Nodes) -> Array:
+    """1 at each node, or less where the noise is far above the usual: a few wild rows buy no freedom."""
+    noise = np.pad(gaussian_filter1d(_misses(nodes), max(4.0, len(nodes.x) / 100)), 1, "edge")
     usual = 2 * float(np.median(noise)) + 1e-3 * float(noise.mean()) + 1e-300
     return usual / np.maximum(noise, usual)
 
@@ -154,7 +155,10 @@ class Search:
         error, freedom, rows = map(self._gather, ("error", "freedom", "rows"))
         count = float(self.nodes.weight.sum() ** 2 / self.nodes.sums[4].sum())
         if self.folds:
-            return np.log(error), count
+            # A fit with more freedom than there are blocks has detail that no held-out block can judge.
+            blocked = self.criterion == "blocked" and self.nodes.x.shape[1] == 1
+            most = np.sqrt(self.nodes.sums[0].sum()) + 1 if blocked else np.inf
+            return np.where(freedom <= most, np.log(error), np.inf), count
         rule = aicc if self.criterion == "aicc" else log_gcv
         count = float(rows.flat[rule(error, freedom, count).argmin()])
         return rule(error, freedom, count), count
@@ -170,6 +174,14 @@ class Search:
                 "Use fewer rounds, another bandwidth or a lower degree."
             )
         return divmod(int(scores.argmin()), len(self.rounds))
+
+    def wants_detail(self, margin: int) -> bool:
+        """On a line: whether one of the last trials is best, or the best leaves far more than the noise."""
+        trial, column = self.best()
+        if trial >= len(self.trials) - margin:
+            return True
+        error = self.trials[trial].error[column]
+        return not self.folds and len(self.nodes.x) > 50 and _misses(self.nodes).mean() < 0.3 * error
 
     def _deviances(self) -> Array:
         """Twice the negative log-evidence for each fit, about each knot; shape (knots, trials, counts)."""

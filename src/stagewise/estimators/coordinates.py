@@ -11,7 +11,6 @@ from stagewise.runtime.arrays import Array, expect
 from stagewise.tables.schema import Schema
 
 MOST_LEVELS = 256
-_FURTHEST = 1e100
 
 
 def raw_points(schema: Schema, X: Any) -> Array:
@@ -41,17 +40,27 @@ def source_columns(schema: Schema) -> Array:
     return np.repeat(np.arange(schema.width), widths)
 
 
+def box_of(points: Array) -> Array:
+    return np.array([points.min(axis=0), points.max(axis=0)])
+
+
 @dataclass(frozen=True)
 class Scaling:
-    """Shifts and scales each column. With one column the scale is a power of two, so no digit is lost."""
+    """Clamps each column to `box`, its training range, then shifts and scales it."""
 
+    box: Array
     centre: Array
     scale: Array
 
     def __post_init__(self) -> None:
         expect(self.centre, "centres", np.float64, None)
         expect(self.scale, "scales", np.float64, len(self.centre))
-        if not (np.isfinite(self.centre).all() and np.isfinite(self.scale).all() and (self.scale > 0).all()):
+        expect(self.box, "ranges", np.float64, 2, len(self.centre))
+        if not (
+            np.isfinite([*self.box, self.centre]).all()
+            and np.isfinite(self.scale).all()
+            and (self.scale > 0).all()
+        ):
             raise ValueError("a centre or a scale is out of range")
 
     @classmethod
@@ -63,8 +72,7 @@ class Scaling:
         deviation = np.sqrt(np.average((shifted - mean) ** 2, axis=0, weights=weight)) * size
         # A constant column gets so large a scale that no query's value of it matters.
         scale = np.where(deviation > 0, np.where(is_level, 1.0, deviation), np.finfo(float).max)
-        return cls((mean + points[0] / size) * size, scale)
+        return cls(box_of(points), (mean + points[0] / size) * size, scale)
 
     def __call__(self, points: Array) -> Array:
-        with np.errstate(over="ignore"):
-            return np.clip((points - self.centre) / self.scale, -_FURTHEST, _FURTHEST)
+        return (np.clip(points, *self.box) - self.centre) / self.scale

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from stagewise.estimators.numeric import binary_scale, finite_array, integer, number, one_of
+from stagewise.estimators.inputs import check_choice, check_integer, check_number
+from stagewise.estimators.numeric import binary_scale, finite_array
 from stagewise.learners.dictionaries import orthonormal
 from stagewise.learners.dictionaries.orthonormal import Basis, MatrixBasis
 from stagewise.learners.dictionaries.wavelets import WaveletBasis, default_levels
@@ -28,12 +29,12 @@ class Denoiser:
     translation_invariant: bool = True
 
     def __post_init__(self) -> None:
-        one_of(self.noise, "noise", ("median", "jiang"))
+        check_choice("noise", self.noise, ("median", "jiang"))
         for name in ("sigma", "threshold"):
             if getattr(self, name) is not None:
-                number(getattr(self, name), name, 0, closed=True)
+                check_number(name, getattr(self, name), zero=True)
         if self.n_estimators is not None:
-            integer(self.n_estimators, "n_estimators", 0, 2**62)
+            check_integer("n_estimators", self.n_estimators, 0)
         if sum(given is not None for given in (self.sigma, self.threshold, self.n_estimators)) > 1:
             raise ValueError("Give only one of sigma, threshold and n_estimators: each says where to stop.")
 
@@ -44,7 +45,7 @@ class Denoiser:
             return Basis()
         if self.levels is None:
             return WaveletBasis(self.basis, default_levels(shape))
-        return WaveletBasis(self.basis, integer(self.levels, "levels", 1, min(shape).bit_length()))
+        return WaveletBasis(self.basis, check_integer("levels", self.levels, 1, min(shape).bit_length()))
 
     def noise_level(self, signal: Array, basis: Basis | None = None) -> float:
         """The deviation of the noise, as given or as estimated."""

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import DensityMixin
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from stagewise.boosting.density_search import Choice, Search, search
-from stagewise.estimators.numeric import finite_array, integer, is_auto, number, one_of, relative_weights
+from stagewise.estimators.inputs import check_choice, check_integer, check_number, seed_of
+from stagewise.estimators.numeric import finite_array, is_auto, relative_weights
 from stagewise.estimators.persistence import Saveable
 from stagewise.learners.kernels.spectrum import Sample, Spectrum
 from stagewise.runtime.arrays import Array, expect
@@ -55,6 +55,16 @@ def _distribution(spectrum: Spectrum, mass: Array) -> Polyline:
     total = np.r_[0.0, np.cumsum(mass[1:] + mass[:-1])]
     levels = np.sort(np.clip(total / total[-1], 0.0, 1.0).round(13))
     return Polyline.through(spectrum.lattice.nodes(), levels, [0.0, 1.0])
+
+
+def _without_echoes(spectrum: Spectrum, gain: Array, sample: Sample) -> Array:
+    """Many rounds ripple on beyond the data. Keep each tail only until its cumulative mass first runs out."""
+    mass, x = spectrum.smooth(gain), spectrum.lattice.nodes()
+    outside = np.searchsorted(x, sample.x[0]), len(x) - np.searchsorted(x, sample.x[-1], "right")
+    for tail in (mass[: outside[0]], mass[::-1][: outside[1]]):
+        if len(spent := np.flatnonzero(np.cumsum(tail) < 0)):
+            tail[: spent[-1] + 1] = 0.0
+    return mass
 
 
 def _column(array: Array, name: str) -> Array:
@@ -146,17 +156,22 @@ class BoostedDensity(DensityMixin, Saveable):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "BoostedDensity":
         """Fit a vector, or a table of one column. `y` is ignored."""
-        bandwidth = None if is_auto(self.bandwidth) else number(self.bandwidth, "bandwidth", 0, _LARGEST)
-        multiply = one_of(self.method, "method", ("additive", "multiplicative")) == "multiplicative"
+        bandwidth = (
+            None if is_auto(self.bandwidth) else check_number("bandwidth", self.bandwidth, 0, _LARGEST)
+        )
+        multiply = check_choice("method", self.method, ("additive", "multiplicative")) == "multiplicative"
         if is_auto(self.n_estimators):
             rounds = [2] if multiply else list(_ROUNDS)
         else:
-            rounds = [integer(self.n_estimators, "n_estimators", 1, 2 if multiply else 1000)]
-        found = search(self._sample(X, sample_weight), bandwidth, np.array(rounds))
+            rounds = [check_integer("n_estimators", self.n_estimators, 1, 2 if multiply else 1000)]
+        sample = self._sample(X, sample_weight)
+        found = search(sample, bandwidth, np.array(rounds))
         spectrum, pdf, cdf = found.spectrum, found.average() if self.average else found.best(), found.cdf()
         if multiply and pdf.rounds == 2:
             mass = cdf_mass = spectrum.correct(spectrum.gains(pdf.bandwidth, np.array([1]))[0])
             cdf = pdf
+        elif bandwidth is None:
+            mass, cdf_mass = (_without_echoes(spectrum, one.gain, sample) for one in (pdf, cdf))
         else:
             mass, cdf_mass = spectrum.smooth(pdf.gain), spectrum.smooth(cdf.gain)
         self.density_, self.distribution_ = _density(spectrum, mass), _distribution(spectrum, cdf_mass)
@@ -197,8 +212,8 @@ class BoostedDensity(DensityMixin, Saveable):
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Array:
         """A vector of draws from `cdf`. Without `random_state`, the estimator's own is used."""
         seed = self.random_state if random_state is None else random_state
-        generator = seed if isinstance(seed, np.random.Generator) else check_random_state(seed)
-        return self.ppf(generator.random(integer(n_samples, "n_samples", 0, 2**40)))
+        generator = np.random.default_rng(seed_of(seed))
+        return self.ppf(generator.random(check_integer("n_samples", n_samples, 0)))
 
     def score_samples(self, X: Any) -> Array:
         """The logarithm of the density: -inf outside the bounds, and at least log(1e-300) inside them."""

@@ -14,14 +14,12 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from stagewise.boosting.smoother_plans import Problem, search_line, search_space
 from stagewise.boosting.smoother_search import Search, round_counts
 from stagewise.boosting.smoother_stages import staged_values
-from stagewise.estimators.coordinates import Scaling, raw_points, source_columns
+from stagewise.estimators.coordinates import Scaling, box_of, raw_points, source_columns
+from stagewise.estimators.inputs import check_choice, check_integer, check_number, seed_of
 from stagewise.estimators.numeric import (
     binary_scale,
     finite_array,
-    integer,
     is_auto,
-    number,
-    one_of,
     relative_weights,
 )
 from stagewise.estimators.persistence import Saveable
@@ -86,7 +84,7 @@ class KernelBoostRegressor(RegressorMixin, Saveable):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "KernelBoostRegressor":
         """With `groups`, cross-validation that keeps each group in one fold chooses the fit."""
         family, rounds = self._family(), self._rounds()
-        criterion = one_of(self.criterion, "criterion", ("aicc", "gcv", "cv", "blocked"))
+        criterion = check_choice("criterion", self.criterion, ("aicc", "gcv", "cv", "blocked"))
         schema = Schema.infer(X)
         points = raw_points(schema, X)
         y, weight = _targets(y, len(points)), relative_weights(sample_weight, len(points))
@@ -106,7 +104,9 @@ class KernelBoostRegressor(RegressorMixin, Saveable):
             search = search_line(problem, bandwidth)
         else:
             search, stretch = search_space(problem, bandwidth)
-            scaling = Scaling(scaling.centre, np.minimum(scaling.scale, 1e300 * stretch) / stretch)
+            scaling = Scaling(
+                scaling.box, scaling.centre, np.minimum(scaling.scale, 1e300 * stretch) / stretch
+            )
         self._adopt(search, schema, scaling, unit, mean)
         return self
 
@@ -117,22 +117,24 @@ class KernelBoostRegressor(RegressorMixin, Saveable):
                 f"definite, so its smoother has negative eigenvalues. Use one of {', '.join(DEVIATIONS)}."
             )
         kernel, degree = (
-            one_of(self.kernel, "kernel", DEVIATIONS),
-            integer(self.degree, "degree", 0, MOST_DEGREE),
+            check_choice("kernel", self.kernel, DEVIATIONS),
+            check_integer("degree", self.degree, 0, MOST_DEGREE),
         )
-        return Family(kernel, degree, number(self.learning_rate, "learning_rate", 0, 1))
+        return Family(kernel, degree, check_number("learning_rate", self.learning_rate, 0, 1))
 
     def _rounds(self) -> Array:
         if is_auto(self.n_estimators):
             return round_counts(self.learning_rate)
-        return np.array([integer(self.n_estimators, "n_estimators", 1, MOST_ROUNDS)], np.int64)
+        return np.array([check_integer("n_estimators", self.n_estimators, 1, MOST_ROUNDS)], np.int64)
 
     def _scaling(self, schema: Schema, points: Array, weight: Array) -> tuple[Scaling, float | None]:
         """The coordinates to work in, and the user's bandwidth in them."""
-        sources, size = source_columns(schema), binary_scale(points)
+        sources, box = source_columns(schema), box_of(points)
+        size = binary_scale(box)  # one column is only divided by this, so that no digit is lost
+        line = Scaling(box, np.zeros(len(sources)), np.full(len(sources), size))
         if is_auto(self.bandwidth):
             if len(sources) == 1:
-                return Scaling(np.zeros(1), np.array([size])), None
+                return line, None
             is_level = np.array([schema.columns[at].kind == "category" for at in sources])
             return Scaling.standardising(points, weight, is_level), None
         given = np.asarray(self.bandwidth, object)
@@ -141,12 +143,12 @@ class KernelBoostRegressor(RegressorMixin, Saveable):
                 f"bandwidth has {given.size} values, but X has {schema.width} feature(s). "
                 "Give one number, or one for each feature."
             )
-        each = np.array([number(one, "bandwidth", 0) for one in np.broadcast_to(given, schema.width)])[
+        each = np.array([check_number("bandwidth", one, 0) for one in np.broadcast_to(given, schema.width)])[
             sources
         ]
         if len(sources) == 1:
-            return Scaling(np.zeros(1), np.array([size])), float(each[0] / size)
-        return Scaling(np.median(points[:: 1 + len(points) // 1000], axis=0), each), 1.0
+            return line, float(each[0] / size)
+        return Scaling(line.box, np.median(points[:: 1 + len(points) // 1000], axis=0), each), 1.0
 
     def _folds(self, points: Array, y: Array, weight: Array, groups: Any) -> list[tuple[Array, Array]]:
         """Training and held rows, numbered among the rows of positive weight."""
@@ -168,14 +170,16 @@ class KernelBoostRegressor(RegressorMixin, Saveable):
             ]
         points = points[present]
         count = (
-            min(_FOLDS, max(len(points), 2)) if self.cv is None else integer(self.cv, "cv", 2, len(points))
+            min(_FOLDS, max(len(points), 2))
+            if self.cv is None
+            else check_integer("cv", self.cv, 2, len(points))
         )
         if groups is not None:
             labels = np.unique(groups[present].astype(str), return_inverse=True)[1]
             return list(GroupKFold(max(min(count, labels.max() + 1), 2)).split(points, groups=labels))
         if self.criterion == "blocked":
             return _blocked_folds(points, count)
-        return list(KFold(count, shuffle=True, random_state=self.random_state).split(points))
+        return list(KFold(count, shuffle=True, random_state=seed_of(self.random_state) % 2**32).split(points))
 
     def _adopt(self, search: Search, schema: Schema, scaling: Scaling, unit: float, mean: float) -> None:
         weights, (trial, column) = search.weights(self.average), search.best()
@@ -203,7 +207,7 @@ class KernelBoostRegressor(RegressorMixin, Saveable):
         width = len(source_columns(self.schema_))
         if not width == len(self.scaling_.scale) == self.smooth_.nodes.x.shape[1]:
             raise ValueError("its parts have different numbers of features")
-        integer(self.n_estimators_, "n_estimators_", 1, MOST_ROUNDS)
+        check_integer("n_estimators_", self.n_estimators_, 1, MOST_ROUNDS)
         if not np.isfinite(self.intercept_ + self.y_scale_ * self.smooth_(self.smooth_.nodes.x[:1])).all():
             raise ValueError("its predictions are not finite")
 
@@ -231,7 +235,7 @@ class KernelBoostRegressor(RegressorMixin, Saveable):
         return self._limits(X, coverage, with_noise=True)
 
     def _limits(self, X: Any, coverage: float, with_noise: bool) -> Array:
-        if number(coverage, "coverage", 0, 1) == 1:
+        if check_number("coverage", coverage, 0, 1) == 1:
             raise ValueError("coverage must be below 1.")
         points = self._points(X)
         bands = self.smooth_.bands

@@ -1,11 +1,12 @@
 """Checks shared by the methods that take only finite numbers: smoothing, densities and denoising."""
 
 import math
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from stagewise.estimators.inputs import check_weights
 from stagewise.runtime.arrays import Array
 from stagewise.tables.schema import as_vector
 
@@ -34,39 +35,13 @@ def is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
-def number(value: Any, name: str, low: float, high: float = math.inf, *, closed: bool = False) -> float:
-    """A finite number above `low` (or equal to it, if `closed`) and at most `high`."""
-    if isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(given := float(value)):
-        if (low <= given if closed else low < given) and given <= high:
-            return given
-    limit = "" if high == math.inf else f" and at most {high:g}"
-    raise ValueError(
-        f"{name} must be a number {'of at least' if closed else 'above'} {low:g}{limit}, not {value!r}."
-    )
-
-
-def integer(value: Any, name: str, low: int, high: int) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool) or not low <= int(value) <= high:
-        raise ValueError(f"{name} must be an integer from {low} to {high:,}, not {value!r}.")
-    return int(value)
-
-
-def one_of(value: Any, name: str, options: Any) -> str:
-    if not isinstance(value, str) or value not in options:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
-    return value
-
-
 def relative_weights(sample_weight: Any, rows: int) -> Array:
     """Weights whose positive ones have mean 1."""
-    if sample_weight is None:
+    weight = check_weights(sample_weight, rows)
+    if weight is None:
         return np.ones(rows)
-    weight = finite_array(sample_weight, "sample_weight")
-    weight = np.full(rows, weight) if weight.ndim == 0 else weight
-    if weight.shape != (rows,):
-        raise ValueError(f"sample_weight has shape {weight.shape}, but there are {rows:,} rows.")
-    if weight.min() < 0 or weight.max() == 0:
-        raise ValueError("sample_weight must not be negative, and at least one weight must be above zero.")
+    if not weight.any():
+        raise ValueError("sample_weight must have at least one weight above zero.")
     weight = weight / weight.max()
     weight[weight < 1e-100] = 0.0  # its square would underflow
     return weight / weight[weight > 0].mean()

@@ -63,5 +63,5 @@ class WaveletBasis(Basis):
         """The mean, over all circular shifts, of shifting, thresholding and shifting back."""
         from stagewise.learners.dictionaries.stationary import threshold_stationary
 
-        filters = np.array([self.wavelet.dec_lo, self.wavelet.dec_hi])
+        filters = np.array([self.wavelet.rec_lo, self.wavelet.rec_hi])
         return threshold_stationary(signal, filters, self.levels, threshold)

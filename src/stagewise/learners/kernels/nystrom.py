@@ -4,6 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
+from stagewise.learners.kernels.gaussian import gaussian
+from stagewise.learners.kernels.landmarks import whitener
 from stagewise.learners.kernels.nodes import Nodes
 from stagewise.learners.kernels.smoothers import BLOCK_CELLS, Smoother
 from stagewise.runtime.arrays import Array
@@ -15,25 +17,16 @@ class NystromSmoother(Smoother):
     def __init__(self, nodes: Nodes, bandwidth: float, landmarks: Array) -> None:
         super().__init__(nodes, bandwidth)
         self.landmarks, self.width = landmarks, len(landmarks)
+        self.gamma = 0.5 / bandwidth**2
+        self._white = whitener(landmarks, self.gamma)
 
     def _similarities(self, X: Array) -> Array:
-        from scipy.spatial.distance import cdist
-
-        return np.exp(-cdist(X, self.landmarks, "sqeuclidean") / (2 * self.bandwidth**2))
-
-    @cached_property
-    def _inverse_root(self) -> Array:
-        """Similarities times this are features whose products approximate the kernel.
-
-        It is symmetric, so that saved coefficients do not depend on which eigenvectors a machine finds.
-        """
-        values, vectors = np.linalg.eigh(self._similarities(self.landmarks))
-        return vectors / np.sqrt(np.maximum(values, 0.0) + 1e-9 * values[-1]) @ vectors.T
+        return gaussian(X, self.landmarks, self.gamma)
 
     @cached_property
     def _mass(self) -> Array:
         sample = self.nodes.thinned()
-        return sample.weight @ self._similarities(sample.x) @ self._inverse_root @ self._inverse_root
+        return sample.weight @ self._similarities(sample.x) @ self._white @ self._white.T
 
     def _totals(self, similarities: Array) -> Array:
         """Each point's kernel sum. A row counts itself, though the landmarks may not see that."""
@@ -41,14 +34,14 @@ class NystromSmoother(Smoother):
 
     @cached_property
     def basis(self) -> Array:
-        return self._similarities(self.nodes.x) @ self._inverse_root
+        return self._similarities(self.nodes.x) @ self._white
 
     def rows(self, X: Array) -> Array:
         similarities = self._similarities(X)
-        return similarities @ self._inverse_root / self._totals(similarities)[:, None]
+        return similarities @ self._white / self._totals(similarities)[:, None]
 
     def evaluate(self, X: Array, coefficients: Array) -> Array:
-        return super().evaluate(X, self._inverse_root @ coefficients)
+        return super().evaluate(X, self._white @ coefficients)
 
     def _evaluate_block(self, X: Array, coefficients: Array) -> Array:
         similarities = self._similarities(X)
@@ -63,4 +56,4 @@ class NystromSmoother(Smoother):
             target += self.nodes.response[block] @ similarities
             similarities *= np.sqrt(self.nodes.weight[block] / self._totals(similarities))[:, None]
             gram += similarities.T @ similarities
-        return self._inverse_root @ gram @ self._inverse_root, target @ self._inverse_root
+        return self._white.T @ gram @ self._white, target @ self._white
