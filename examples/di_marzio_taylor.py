@@ -59,7 +59,7 @@ def wrong_bandwidths(replicates):
 
 
 def other_learners(replicates):
-    """Stumps are stopped at their best round, which only the true curve reveals. The others tune themselves."""
+    """Stumps stop at their best round, which only the true curve reveals. The others tune themselves."""
     stumps = GradientBoostingRegressor(max_depth=1, learning_rate=0.3, n_estimators=300)
     splines = make_pipeline(SplineTransformer(15), RidgeCV(np.logspace(-4, 2, 13)))
     errors = [

@@ -165,6 +165,12 @@ def test_tail_quantiles_stay_near_the_data():
         assert -5.5 < low < -2 and 2 < high < 5.5
 
 
+def test_the_density_falls_to_zero_without_a_step_or_an_echo():
+    pdf = BoostedDensity().fit(X).pdf(GRID)
+    assert np.abs(np.diff(pdf)).max() < 0.003
+    assert not pdf[np.abs(GRID) > 5.5].any()
+
+
 def test_samples_follow_the_cdf_and_the_seed():
     model = BoostedDensity().fit(X)
     assert stats.kstest(model.sample(5000), model.cdf).pvalue > 0.01

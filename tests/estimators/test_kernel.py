@@ -134,6 +134,11 @@ def test_case_42_queries_in_any_order_match_direct_sums(h, rounds):
     np.testing.assert_allclose(model.predict(at[7:8]), model.predict(at)[7:8], atol=1e-12)
 
 
+def test_a_large_batch_agrees_with_small_ones():
+    model, at = KernelBoostRegressor().fit(*noisy_sine(3000)), np.linspace(-0.1, 1.1, 70_000)[:, None]
+    np.testing.assert_allclose(model.predict(at)[::70], model.predict(at[::70]), atol=1e-8, rtol=0)
+
+
 def test_case_43_a_binned_cluster_in_a_wide_range_matches_direct_sums():
     X, y = noisy_sine(20_000)
     X[:2, 0] = -1e7, 1e7

@@ -103,7 +103,10 @@ def test_case_39_the_bandwidth_is_always_positive_and_finite():
 
 
 @pytest.mark.parametrize("degree", [0, 2])
-@pytest.mark.parametrize("x", [[5.0] * 200, [5.0] * 198 + [6, 9], [0, 1] * 100, [3], [3, 4], [3, 4, 4, 7]])
+@pytest.mark.parametrize(
+    "x",
+    [[5.0] * 200, [5.0] * 198 + [6, 9], [0] * 150 + [*range(50)], [0, 1] * 100, [3], [3, 4], [3, 4, 4, 7]],
+)
 def test_case_40_tied_and_tiny_designs(x, degree):
     X, y = np.array(x, float)[:, None], np.random.default_rng(0).normal(size=len(x))
     model = KernelBoostRegressor(degree=degree).fit(X, y)

@@ -9,7 +9,7 @@ from stagewise.runtime.arrays import Array
 
 MOST_NODES = 2**22
 _SEARCH_NODES = 2**20
-_WINDOW = 128  # the ratio of the widest to the narrowest bandwidth on one lattice
+_WINDOW = 64  # the ratio of the widest to the narrowest bandwidth on one lattice
 _STEP = 2**0.25
 _TEMPERATURE = 2.0
 _CAUTION = 0.5  # extra variance charged in averaging: cross-validation now and then undersmooths badly
@@ -30,20 +30,18 @@ def resolution(sample: Sample) -> tuple[float, float]:
     Cross-validation takes tied pairs for a spike. Rounding explains as many of them as the neighbouring
     values predict; the rest (copied rows, favourite numbers) count as a point paired with itself.
     """
-    x, plain = sample.x, float(sample.weight @ sample.weight)
+    x = sample.x
     changes = x[1:] != x[:-1]
-    if changes.all():
-        return 0.0, plain
+    if len(x) - 1 - np.count_nonzero(changes) <= len(x) // 10_000 or not changes.any():
+        return 0.0, sample.noise
     first = np.flatnonzero(np.r_[True, changes])
-    if len(first) == 1:
-        return 0.0, plain
-    mass, gaps = np.add.reduceat(sample.weight, first), np.diff(x[first])
+    mass, gaps = np.add.reduceat(np.broadcast_to(sample.weight, x.shape), first), np.diff(x[first])
     unit = float(np.median(gaps))
     near = np.abs(gaps - unit) < 0.25 * unit
     # A sixth of the squared second differences of the masses, which a smooth density hardly enters.
     rough = mass @ mass - 4 / 3 * (mass[1:] * mass[:-1]) @ near
     rough += (mass[2:] * mass[:-2]) @ (near[1:] & near[:-1]) / 3
-    return unit, max(plain, float(rough))
+    return unit, max(sample.noise, float(rough))
 
 
 def _scale(sample: Sample) -> float:
@@ -61,7 +59,9 @@ class Search:
     ) -> None:
         self.spectrum, self.bandwidths, self.rounds, self.noise = spectrum, bandwidths, rounds, noise
         self.gains = [spectrum.gains(bandwidth, rounds) for bandwidth in bandwidths]
-        self.risk, self.cdf_risk = np.stack([spectrum.risks(gains, *noise) for gains in self.gains], axis=1)
+        squared, linear = spectrum.risk_terms(*noise)
+        sums = [one**2 @ squared[: one.shape[1]] - one @ linear[: one.shape[1]] for one in self.gains]
+        self.risk, self.cdf_risk, self.variance = np.array(sums).transpose(2, 0, 1)
 
     def _best(self, risk: Array) -> Choice:
         row, column = np.unravel_index(risk.argmin(), risk.shape)
@@ -79,8 +79,7 @@ class Search:
         height = (
             2 * np.sum((best.gain * self.spectrum.cosines[: len(best.gain)]) ** 2) - 1
         ) / self.spectrum.length
-        variance = np.array([2 * np.square(gains).sum(axis=1) for gains in self.gains]) / self.spectrum.length
-        risk = self.risk / self.noise[0] + _CAUTION * variance
+        risk = self.risk / self.noise[0] + _CAUTION * self.variance
         weights = np.exp((risk.min() - risk) / (_TEMPERATURE * height))
         gain = np.zeros(max(gains.shape[1] for gains in self.gains))
         for row, gains in zip(weights / weights.sum(), self.gains, strict=True):
@@ -91,7 +90,7 @@ class Search:
 def search(sample: Sample, bandwidth: float | None, rounds: Array) -> Search:
     """Score the candidates, moving to a finer lattice for as long as the narrowest bandwidths win."""
     unit, tied = resolution(sample)
-    noise = tied, float(sample.weight @ sample.weight)
+    noise = tied, sample.noise
     finest = float(np.spacing(np.abs(sample.x[len(sample.x) // 2]))) * 256
     if bandwidth is None and sample.x[0] == sample.x[-1]:
         bandwidth, rounds = _scale(sample), rounds[:1]
@@ -110,7 +109,7 @@ def search(sample: Sample, bandwidth: float | None, rounds: Array) -> Search:
         spectrum = Spectrum(sample, starts, ends, spacing)
         found = Search(spectrum, np.geomspace(widest, narrowest, count), rounds, noise)
         best = found.best().bandwidth
-        if best > 12 * spacing or 4 * best > widest / 2:
+        if best > 8 * spacing or 4 * best > widest / 2:
             return found
         widest = 4 * best
 

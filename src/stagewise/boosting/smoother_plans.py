@@ -17,6 +17,7 @@ _STEP = 0.01 ** (1 / 23)  # 24 bandwidths from 0.5 to 0.005 of the range
 _USUAL_SPAN, _LONGEST_SPAN = 201, 1600  # bandwidths that the data may span, at first and at most
 _MOST_SEARCHED = 1000  # nodes of an exact smoother whose bandwidth is searched
 _LANDMARKS = 500
+_MOST_STRETCHED = 512  # features: judging each one takes time in the square of their number
 
 
 @dataclass(frozen=True)
@@ -125,18 +126,18 @@ def _space_search(problem: Problem, most_exact: int) -> Search:
     return problem.search(lambda X, values: Nodes.pooled(X, values, pairwise_distances_argmin(X, centres)))
 
 
-def _descend(search: Search, top: float, patience: int) -> Search:
-    """Narrow the bandwidth from `top` until `patience` steps have brought no gain."""
+def _descend(search: Search, top: float) -> Search:
+    """Narrow the bandwidth from `top` until two steps have brought no gain."""
     for step in range(16):
         search.add(top * 0.7**step / DEVIATIONS[search.family.kernel])
-        if len(search.trials) - 1 - search.best()[0] >= patience and step >= 3:
+        if len(search.trials) - 1 - search.best()[0] >= 2 and step >= 3:
             break
     return search
 
 
 def _relevance(search: Search, X: Array) -> Array:
     """For each feature, how much the fit moves when it takes another row's value, to a power that hedges."""
-    smooth, sample = search.smooth(search.weights(False)), X[:: 1 + len(X) // 256]
+    smooth, sample = search.smooth(search.weights(False)), X[:: 1 + len(X) // min(256, 2**14 // X.shape[1])]
     base, moved = smooth(sample), np.empty(X.shape[1])
     donors = np.random.default_rng(0).permutation(len(sample))
     for feature in range(X.shape[1]):
@@ -165,14 +166,13 @@ def search_space(problem: Problem, bandwidth: float | None) -> tuple[Search, Arr
         search.add(bandwidth)
         return search, stretch
     sample = _sampled(problem)
-    search = _descend(_space_search(sample, _MOST_SEARCHED), 2 * math.sqrt(len(stretch)), 2)
-    relevance = _relevance(search, sample.X)
-    stretched = _space_search(replace(sample, X=sample.X * relevance), _MOST_SEARCHED)
-    if (
-        _descend(stretched, 2 * float(np.linalg.norm(relevance)), 2).scores()[0].min()
-        < search.scores()[0].min()
-    ):
-        search, stretch = stretched, relevance
+    search = _descend(_space_search(sample, _MOST_SEARCHED), 2 * math.sqrt(len(stretch)))
+    if len(stretch) <= _MOST_STRETCHED:
+        relevance = _relevance(search, sample.X)
+        stretched = _space_search(replace(sample, X=sample.X * relevance), _MOST_SEARCHED)
+        _descend(stretched, 2 * float(np.linalg.norm(relevance)))
+        if stretched.scores()[0].min() < search.scores()[0].min():
+            search, stretch = stretched, relevance
     if sample is not problem:
         best = search.trials[search.best()[0]].bandwidth
         search = _space_search(replace(problem, X=problem.X * stretch), _MOST_SEARCHED)

@@ -60,8 +60,8 @@ def _knots(nodes: Nodes) -> Array:
     count = min(_MOST_KNOTS, 1 + int(effective + 1e-6) // _ROWS_BETWEEN_KNOTS)
     if count < 3 or nodes.x.shape[1] > 1:
         return np.zeros(1)
-    ranks = np.cumsum(nodes.sums[0]) - nodes.sums[0] / 2
-    return np.unique(np.interp(np.linspace(ranks[0], ranks[-1], count), ranks, nodes.x[:, 0]))
+    ranks = np.cumsum(nodes.sums[0])
+    return np.unique(nodes.x[np.searchsorted(ranks, np.linspace(0, ranks[-1], count)), 0])
 
 
 def _misses(nodes: Nodes) -> Array:

@@ -55,8 +55,8 @@ def command(
         f"Smoothed {y!r} over {x!r} in {used.sum():,} rows, with {model.df_:.1f} degrees of freedom. "
         f"The best single fit has bandwidth {model.bandwidth_:.4g} and {model.n_estimators_} round(s)."
     )
-    if criterion in ("aicc", "gcv") and None in (bandwidth, rounds):
-        _mention_correlation((columns[y] - results[0])[used][np.argsort(columns[x][used], kind="stable")])
+    if criterion != "blocked" and bandwidth is None and model.df_ > 2 * used.sum() ** 0.5:
+        tell("Note: the curve follows fine detail. If that is correlated noise, pass --criterion blocked.")
 
     def draw(ax: Any) -> None:
         from stagewise.report import plots
@@ -65,14 +65,3 @@ def command(
 
     kept = job.table.select(list(dict.fromkeys([x, y])))
     job.finish(kept, zip(("smooth", "lower", "upper"), results, strict=True), draw)
-
-
-def _mention_correlation(residuals: Any) -> None:
-    size = float(abs(residuals).max())
-    if len(residuals) >= 100 and size > 0:
-        scaled = residuals / size
-        if (lagged := scaled[1:] @ scaled[:-1] / (scaled @ scaled)) > 0.3:
-            tell(
-                f"Note: neighbouring residuals are correlated ({lagged:.2f}), so the band is too narrow. "
-                "For the slow trend alone, pass --criterion blocked."
-            )

@@ -47,41 +47,47 @@ class Denoiser:
             return WaveletBasis(self.basis, default_levels(shape))
         return WaveletBasis(self.basis, check_integer("levels", self.levels, 1, min(shape).bit_length()))
 
-    def noise_level(self, signal: Array, basis: Basis | None = None) -> float:
+    def noise_level(
+        self, signal: Array, basis: Basis | None = None, coefficients: Array | None = None
+    ) -> float:
         """The deviation of the noise, as given or as estimated."""
         if self.sigma is not None:
             return float(self.sigma)
         basis = basis or self._basis(signal.shape)
         if self.noise == "median":
-            return orthonormal.median_noise(basis.finest(signal))
-        padded = basis.pad(signal)
-        return orthonormal.smaller_half_noise(basis.analyse(padded))
+            return orthonormal.median_noise(basis.finest(signal, coefficients))
+        return orthonormal.smaller_half_noise(
+            basis.analyse(basis.pad(signal)) if coefficients is None else coefficients
+        )
+
+    def _threshold(self, signal: Array, basis: Basis, coefficients: Array | None) -> float:
+        if self.threshold is not None:
+            return float(self.threshold)
+        return orthonormal.universal_threshold(self.noise_level(signal, basis, coefficients), signal.size)
+
+    def _kept(self, signal: Array, padded: Array, basis: Basis) -> tuple[Array, float]:
+        """The coefficients after the last round, and a threshold that stops there."""
+        coefficients = basis.analyse(padded)
+        details = coefficients[basis.coarse(padded.shape) :]
+        if self.n_estimators is not None:
+            threshold = orthonormal.keep_largest(details, self.n_estimators)
+            return coefficients, threshold * (1 + 1e-9) if self.n_estimators else np.inf
+        threshold = self._threshold(signal, basis, coefficients)
+        details *= np.abs(details) > threshold
+        return coefficients, threshold
 
     def __call__(self, signal: Array) -> Array:
         basis = self._basis(signal.shape)
-        if signal.size == 1 or (self.n_estimators or 0) >= signal.size:
+        if signal.size == 1 or (self.n_estimators or 0) >= signal.size or 0 in (self.threshold, self.sigma):
             return signal.copy()
-        threshold = self.threshold
-        if threshold is None and self.n_estimators is None:
-            threshold = orthonormal.universal_threshold(self.noise_level(signal, basis), signal.size)
-        if threshold == 0:
-            return signal.copy()
-        clean = self._boost(basis.pad(signal), basis, threshold)
+        padded = basis.pad(signal)
+        if not (self.translation_invariant and isinstance(basis, WaveletBasis)):
+            clean = basis.synthesise(self._kept(signal, padded, basis)[0], padded.shape)
+        elif self.n_estimators is None:
+            clean = basis.threshold_every_shift(padded, self._threshold(signal, basis, None))
+        else:
+            clean = basis.threshold_every_shift(padded, self._kept(signal, padded, basis)[1])
         return np.ascontiguousarray(clean[tuple(map(slice, signal.shape))])
-
-    def _boost(self, signal: Array, basis: Basis, threshold: float | None) -> Array:
-        shifted = basis if self.translation_invariant and isinstance(basis, WaveletBasis) else None
-        if shifted is None or threshold is None:
-            coefficients = basis.analyse(signal)
-            details = coefficients[basis.coarse(signal.shape) :]
-            if threshold is None:
-                threshold = orthonormal.keep_largest(details, self.n_estimators or 0)
-                threshold = threshold * (1 + 1e-9) if self.n_estimators else np.inf
-            else:
-                details *= np.abs(details) > threshold
-        if shifted is None:
-            return basis.synthesise(coefficients, signal.shape)
-        return shifted.threshold_every_shift(signal, float(threshold))
 
 
 def denoise(

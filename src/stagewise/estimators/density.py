@@ -57,12 +57,12 @@ def _distribution(spectrum: Spectrum, mass: Array) -> Polyline:
     return Polyline.through(spectrum.lattice.nodes(), levels, [0.0, 1.0])
 
 
-def _without_echoes(spectrum: Spectrum, gain: Array, sample: Sample) -> Array:
-    """Many rounds ripple on beyond the data. Keep each tail only until its cumulative mass first runs out."""
+def _without_echoes(spectrum: Spectrum, gain: Array, sample: Sample, cumulative: bool) -> Array:
+    """Many rounds ripple on beyond the data. End each tail where its mass, or its sum, first runs out."""
     mass, x = spectrum.smooth(gain), spectrum.lattice.nodes()
     outside = np.searchsorted(x, sample.x[0]), len(x) - np.searchsorted(x, sample.x[-1], "right")
     for tail in (mass[: outside[0]], mass[::-1][: outside[1]]):
-        if len(spent := np.flatnonzero(np.cumsum(tail) < 0)):
+        if len(spent := np.flatnonzero((np.cumsum(tail) if cumulative else tail) < 0)):
             tail[: spent[-1] + 1] = 0.0
     return mass
 
@@ -141,7 +141,7 @@ class BoostedDensity(DensityMixin, Saveable):
         if not len(x):
             raise ValueError("x has no values.")
         if sample_weight is None:
-            x, weight = np.sort(x), np.full(len(x), 1 / len(x))
+            x, weight = np.sort(x), np.array([1 / len(x)])
         else:
             weight, order = relative_weights(sample_weight, len(x)), np.argsort(x)
             order = order[weight[order] > 0]
@@ -171,7 +171,8 @@ class BoostedDensity(DensityMixin, Saveable):
             mass = cdf_mass = spectrum.correct(spectrum.gains(pdf.bandwidth, np.array([1]))[0])
             cdf = pdf
         elif bandwidth is None:
-            mass, cdf_mass = (_without_echoes(spectrum, one.gain, sample) for one in (pdf, cdf))
+            mass = _without_echoes(spectrum, pdf.gain, sample, cumulative=False)
+            cdf_mass = _without_echoes(spectrum, cdf.gain, sample, cumulative=True)
         else:
             mass, cdf_mass = spectrum.smooth(pdf.gain), spectrum.smooth(cdf.gain)
         self.density_, self.distribution_ = _density(spectrum, mass), _distribution(spectrum, cdf_mass)

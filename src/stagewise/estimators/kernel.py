@@ -146,6 +146,8 @@ class KernelBoostRegressor(RegressorMixin, Saveable):
         each = np.array([check_number("bandwidth", one, 0) for one in np.broadcast_to(given, schema.width)])[
             sources
         ]
+        if (each < 1e-100 * np.abs(box).max(axis=0)).any():
+            raise ValueError("bandwidth must be at least 1e-100 of the largest value in its column.")
         if len(sources) == 1:
             return line, float(each[0] / size)
         return Scaling(line.box, np.median(points[:: 1 + len(points) // 1000], axis=0), each), 1.0
@@ -186,7 +188,7 @@ class KernelBoostRegressor(RegressorMixin, Saveable):
         self.schema_, self.scaling_, self.smooth_ = schema, scaling, search.smooth(weights)
         self.y_scale_, self.intercept_ = unit, mean * unit
         self.n_features_in_ = schema.width
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if schema.names is not None:
             self.feature_names_in_ = np.array(schema.names, object)
         scale = np.full(schema.width, np.inf)

@@ -21,8 +21,8 @@ def finite_array(values: Any, name: str) -> Array:
         array = array.astype(np.float64, copy=False)
     except ValueError as error:
         raise ValueError(f"{name} must hold real numbers: {error}.") from None
-    bad = ~np.isfinite(array) | np.ma.getmask(values)
-    if bad.any():
+    if np.ma.is_masked(values) or not np.isfinite(array).all():
+        bad = ~np.isfinite(array) | np.ma.getmask(values)
         first = np.argwhere(bad)[0].tolist()
         raise ValueError(
             f"{name} has {np.count_nonzero(bad):,} missing (NaN) or infinite value(s), "

@@ -115,4 +115,5 @@ def test_linear_binning_keeps_mass_and_mean():
     lattice = Lattice(np.array([0.0, 7, 9]), np.array([1.0, 7, 11]), np.array([5, 0, 8]))
     counts = lattice.spread(x, weight)[0]
     assert counts.min() >= 0
+    np.testing.assert_allclose(lattice.spread_sorted(np.sort(x), weight[0, np.argsort(x)]), counts)
     assert (counts.sum(), counts @ lattice.nodes()) == pytest.approx((weight.sum(), weight[0] @ x))

@@ -35,10 +35,11 @@ class Basis:
         """How many leading coefficients are the starting value, which is never thresholded."""
         return 1
 
-    def finest(self, signal: Array) -> Array:
-        """The coefficients that hold the least signal."""
+    def finest(self, signal: Array, coefficients: Array | None) -> Array:
+        """The coefficients that hold the least signal. Those of the padded signal may be at hand."""
+        coefficients = self.analyse(signal) if coefficients is None else coefficients
         upper = tuple(slice(length // 2, None) for length in signal.shape)
-        return self.analyse(signal).reshape(signal.shape)[upper]
+        return coefficients.reshape(signal.shape)[upper]
 
 
 class MatrixBasis(Basis):
@@ -63,13 +64,15 @@ class MatrixBasis(Basis):
     def coarse(self, shape: tuple[int, ...]) -> int:
         return 0
 
-    def finest(self, signal: Array) -> Array:
-        return self.analyse(signal)
+    def finest(self, signal: Array, coefficients: Array | None) -> Array:
+        return self.analyse(signal) if coefficients is None else coefficients
 
 
 def median_noise(finest: Array) -> float:
     """Donoho and Johnstone's estimate of the noise's deviation."""
-    return float(np.median(np.abs(finest), overwrite_input=True)) / _MEDIAN_DEVIATION
+    sizes, middle = np.abs(finest).reshape(-1), finest.size // 2
+    sizes.partition(middle)  # several times quicker than np.median, which partitions at three places
+    return float(sizes[middle] + sizes[: finest.size - middle].max()) / 2 / _MEDIAN_DEVIATION
 
 
 def smaller_half_noise(coefficients: Array) -> float:

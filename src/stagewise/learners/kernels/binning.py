@@ -7,10 +7,19 @@ import numpy as np
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import kernel
 
+_BLOCK = 256
+
 
 def stretches(ordered: Array, gap: float) -> tuple[Array, Array]:
     """The first and last values of the runs of `ordered` that no step wider than `gap` breaks."""
-    breaks = np.flatnonzero(np.diff(ordered) > gap)
+    # A step can be that wide only inside a block that is, and most data have few such blocks.
+    blocks = np.flatnonzero(np.diff(np.r_[ordered[:-1:_BLOCK], ordered[-1]]) > gap) * _BLOCK
+    if len(blocks) * _BLOCK > len(ordered) // 8:
+        breaks = np.flatnonzero(np.diff(ordered) > gap)
+    else:
+        steps = (blocks[:, None] + np.arange(_BLOCK)).reshape(-1)
+        steps = steps[steps < len(ordered) - 1]
+        breaks = steps[ordered[steps + 1] - ordered[steps] > gap]
     return ordered[np.r_[0, breaks + 1]], ordered[np.r_[breaks, -1]]
 
 
@@ -27,6 +36,25 @@ def _spread(x: Array, values: Array, starts: Array, rates: Array, first: Array, 
         for row in range(len(values)):
             out[node, row] += values[row, i] * (1.0 - share)
             out[node + 1, row] += values[row, i] * share
+
+
+@kernel
+def _spread_sorted(x: Array, weight: Array, nodes: Array, out: Array) -> None:
+    """Sum the run of values in each cell. A single weight stands for them all."""
+    start, stride = 0, min(len(weight) - 1, 1)
+    for node in range(len(nodes) - 1):
+        low, high, total, moment = nodes[node], nodes[node + 1], 0.0, 0.0
+        rest, weights, count = x[start:], weight[start * stride :], 0
+        for i in range(len(rest)):
+            if rest[i] > high:
+                break
+            total += weights[i * stride]
+            moment += weights[i * stride] * (rest[i] - low)
+            count += 1
+        upper = min(moment / (high - low), total) if high > low else 0.0
+        out[node] += total - upper
+        out[node + 1] += upper
+        start += count
 
 
 @dataclass(frozen=True)
@@ -52,10 +80,17 @@ class Lattice:
         nodes[first[1:] - 1] = self.ends
         return nodes
 
+    def spread_sorted(self, x: Array, weight: Array) -> Array:
+        """As `spread`, for ascending x and one row of values, which may be a single number."""
+        nodes = self.nodes()
+        out = np.zeros(len(nodes))
+        _spread_sorted(x, weight, nodes, out)
+        return out
+
     def spread(self, x: Array, values: Array) -> Array:
         """Share each column of `values` between the two nodes about its x; shape (len(values), nodes)."""
         first = self._first
         out = np.zeros((first[-1] + 1, len(values)))
         rates = self.cells / np.where(self.cells > 0, self.ends - self.starts, 1.0)
-        _spread(np.require(x, float, "CW"), values, self.starts, rates, first, out)
+        _spread(np.require(x, float, ["C", "W"]), values, self.starts, rates, first, out)
         return out[:-1].T.copy()

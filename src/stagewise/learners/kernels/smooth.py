@@ -164,6 +164,23 @@ class Smooth(Cached):
             total += member.weights.sum() * fit(X)[:, 0]
         return total
 
+    def _for_batch(self, rows: int) -> Callable[[int, Array], Array]:
+        """`mean`, or if that is cheaper for so many rows, splines that lie within 1e-8 of it."""
+        if rows < _BLOCK or self.nodes.x.shape[1] > 1 or self.family.kernel != "gaussian":
+            return self.mean
+        x, narrowest = self.nodes.x[:, 0], min(one.bandwidth for members in self.regions for one in members)
+        count = 512 + 64 * float(x[-1] - x[0]) / narrowest
+        if count > rows / 8 or not 0 < np.diff(x).max(initial=0) <= narrowest / 2:
+            return self.mean
+        from scipy.interpolate import CubicSpline
+
+        ends, splines = np.r_[x[0], self.knots, x[-1]] if len(self.knots) > 1 else x[[0, 0, -1]], []
+        for region, (low, high) in enumerate(zip(ends[:-2], ends[2:], strict=True)):
+            grid = np.unique(np.linspace(low, high, 8 + int(count * (high - low) / (x[-1] - x[0]))))
+            splines.append(CubicSpline(grid, self.mean(region, grid[:, None])))
+        return lambda region, X: splines[region](np.clip(X[:, 0], x[0], x[-1]))
+
     def __call__(self, X: Array) -> Array:
-        blocks = [self.blend(X[start : start + _BLOCK], self.mean) for start in range(0, len(X), _BLOCK)]
+        local = self._for_batch(len(X))
+        blocks = [self.blend(X[start : start + _BLOCK], local) for start in range(0, len(X), _BLOCK)]
         return np.concatenate([np.empty(0), *blocks])

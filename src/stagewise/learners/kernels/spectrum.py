@@ -13,16 +13,21 @@ from stagewise.learners.kernels.binning import Lattice, stretches
 from stagewise.runtime.arrays import Array
 
 PADDING = 16  # bandwidths beyond the data
-_CUTOFF = 9.0  # of frequency times bandwidth: past it the Gaussian's transform is below 3e-18
+_CUTOFF = 8.5  # of frequency times bandwidth: past it the Gaussian's transform is below 3e-16
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Sorted values, with weights that sum to 1, and the bounds of their support."""
+    """Sorted values, their weights (which sum to 1; just one if they are equal), and the support's bounds."""
 
     x: Array
     weight: Array
     bounds: tuple[float, float]
+
+    @property
+    def noise(self) -> float:
+        """The sum of the squared weights."""
+        return float(self.weight @ self.weight) * len(self.x) / len(self.weight)
 
     def cover(self, widest: float) -> tuple[Array, Array]:
         """The stretches of the axis that bandwidths up to `widest` reach."""
@@ -40,7 +45,7 @@ class Spectrum:
         cells = next_fast_len(max(int(lengths[-1] / spacing) + 1, 256), real=True)
         shares = np.diff(np.round(lengths / lengths[-1] * (cells + 1 - len(starts)))).astype(np.int64)
         self.lattice = Lattice(starts, ends, shares)
-        self.counts = self.lattice.spread(sample.x, sample.weight[None])[0]
+        self.counts = self.lattice.spread_sorted(sample.x, sample.weight)
         self.counts[[0, -1]] *= 2  # the end nodes own half a cell
         self.cosines = dct(self.counts, 1) / 2
         """The mean of cos(frequency * (x - start)) over the sample."""
@@ -50,26 +55,29 @@ class Spectrum:
     def gains(self, bandwidth: float, rounds: Array) -> Array:
         """The filter 1 - (1 - Gaussian)^rounds, one row for each count, where it is not yet zero."""
         scaled = self.frequencies[: int(_CUTOFF / bandwidth / self.frequencies[1]) + 2] * bandwidth
-        with np.errstate(divide="ignore"):
-            gains = -np.expm1(rounds[:, None] * np.log1p(-np.exp(-0.5 * scaled**2)))
-        gains[:, 0] = 1.0
+        gains, gain, done = np.empty((len(rounds), len(scaled))), np.exp(-0.5 * scaled**2), 1
+        for row, count in zip(gains, rounds, strict=True):
+            if count == 2 * done:
+                gain = gain * (2 - gain)
+            elif count != done:
+                with np.errstate(divide="ignore"):
+                    gain = -np.expm1(count / done * np.log1p(-gain))
+            row[:], done = gain, count
         return gains
 
-    def risks(self, gains: Array, noise: float, cdf_noise: float) -> tuple[Array, Array]:
-        """Cross-validated integrated squared errors of the density and of the cdf, each up to a constant.
+    def risk_terms(self, noise: float, cdf_noise: float) -> tuple[Array, Array]:
+        """A and B such that gains² @ A - gains @ B has three columns: the cross-validated integrated squared
+        errors of the density and of the cdf, each up to a constant, and the density's variance over `noise`.
 
         A noise level is the share of all pairs that are a point with itself: 1/n for a plain sample.
         """
-        gains, index = gains[:, 1:], np.arange(1, gains.shape[1])
-        power = self.cosines[index] ** 2
-        own = (1 + self.cosines[np.minimum(2 * index, 2 * (len(self.cosines) - 1 - index))]) / 2
-        squares = gains**2 * power
-
-        def risk(level: float, weight: Array) -> Array:
-            signal = (power - level * own) / max(1 - level, 0.5)
-            return (squares @ weight - 2 * gains @ (signal * weight)) * 2 / self.length
-
-        return risk(noise, np.ones(len(index))), risk(cdf_noise, self.frequencies[index] ** -2.0)
+        power, doubled = self.cosines**2, np.r_[self.cosines, self.cosines[-2::-1]][::2]
+        signal = [(power - level * (1 + doubled) / 2) / max(1 - level, 0.5) for level in (noise, cdf_noise)]
+        slow = np.r_[0.0, self.frequencies[1:] ** -2.0]
+        squared = np.stack([power, power * slow, np.ones(len(power))], axis=1) * (2 / self.length)
+        linear = np.stack([signal[0], signal[1] * slow, np.zeros(len(power))], axis=1) * (4 / self.length)
+        squared[0] = linear[0] = 0.0
+        return squared, linear
 
     def smooth(self, gain: Array, counts: Array | None = None) -> Array:
         """The filtered mass at each node."""
