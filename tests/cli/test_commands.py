@@ -238,3 +238,19 @@ def test_the_demo_scores_held_out_rows(tmp_path):
 def test_the_fit_s_decimal_mark_does_not_decide_another_kind_of_file(cli, fitted):
     Path("new.csv").write_text("town;area;garden;sold\nOslo;1,234;true;2024-01-01\n")
     assert "--decimal" in cli("predict", fitted[0], "new.csv", status=1)
+
+
+def test_several_outputs_get_a_column_each(cli):
+    table = houses()
+    sw.GradientBoostingRegressor(n_estimators=5, loss="quantile", quantile=[0.1, 0.9]).fit(
+        table[["area"]], table.price
+    ).save("quantiles")
+    assert cli("predict", "quantiles", "houses.csv").startswith("prediction_0.1,prediction_0.9 ")
+    assert "Pinball loss at 0.9" in cli("evaluate", "quantiles", "houses.csv", "-t", "price")
+
+    labels = np.column_stack([table.price > 1500, table.price > 2500]).astype(int)
+    model = sw.GradientBoostingClassifier(n_estimators=20).fit(table[["price"]], labels)
+    model.save("labels")
+    cli("predict", "labels", "houses.csv", "-o", "out.csv")
+    assert_allclose(pd.read_csv("out.csv")[["prediction_0", "prediction_1"]], model.predict(table))
+    assert "several targets" in cli("evaluate", "labels", "houses.csv", "-t", "garden", status=1)

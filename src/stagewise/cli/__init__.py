@@ -5,7 +5,6 @@ Each command is the function `command` in the module of its name. One that has a
 """
 
 import logging
-import os
 import signal
 import sys
 import warnings
@@ -82,7 +81,6 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     """The `stagewise` program."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # the others keep what they have freed
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         status = run(sys.argv[1:])

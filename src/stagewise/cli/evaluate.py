@@ -65,8 +65,11 @@ def labelled_predictions(
     kinds: dict[str, str | None] = {target: kind_to_read(labels)}
     if weight is not None:
         kinds[weight] = "number"
-    truths, guesses = [], []
+    truths: list[pa.Table] = []
+    guesses = []
     for X, raw in feature_batches(model, file, parsed=kinds):
+        if not truths and model.predict(X[:1]).ndim == 2 and getattr(model, "loss", None) != "quantile":
+            raise ValueError("The model has several targets, and evaluate scores one. Score it in Python.")
         truths.append(file.convert(raw.select(list(kinds))))
         guesses.append(model.predict(X) if classes is None else model.predict_proba(X))
     table = pa.concat_tables(truths)

@@ -68,6 +68,9 @@ def predictions(model: Any, X: Any) -> dict[str, Any]:
         columns = {
             f"probability_{label}": share for label, share in zip(model.classes_, shares.T, strict=True)
         }
+        if model.predict(X[:1]).ndim == 2:  # several labels a row
+            chosen = zip(model.classes_, model.predict(X).T, strict=True)
+            return {f"prediction_{label}": values for label, values in chosen} | columns
         return {"prediction": model.classes_[shares.argmax(axis=1)], **columns}
     values = model.predict(X)
     if values.ndim == 1:
