@@ -124,6 +124,7 @@ def interfaces():
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     parts = {part.__name__: part for part in (smoother, density, denoise, interfaces)}
-    print_header(["Job", "Size", "Ours", "Peer", "Its time", "Its time over ours"])
     for name in sys.argv[1:] or parts:
+        if name != "interfaces":
+            print_header(["Job", "Size", "Ours", "Peer", "Its time", "Its time over ours"])
         parts[name]()

@@ -117,6 +117,14 @@ def test_errors_on_the_standard_signals(name, errors):
     assert 1.0 < np.mean([Denoiser(noise="jiang").noise_level(y) for y in noisy]) < 1.16
 
 
+@pytest.mark.parametrize("shape", [(3000,), (1000, 8)])
+def test_tiles_do_not_change_the_result(shape, monkeypatch):
+    y = np.random.default_rng(0).normal(size=shape)
+    whole = denoise(y, "db3", threshold=1, levels=3)
+    monkeypatch.setattr("stagewise.learners.dictionaries.stationary._TILE", 1)
+    np.testing.assert_allclose(denoise(y, "db3", threshold=1, levels=3), whole, atol=1e-12)
+
+
 def test_pure_noise_seldom_passes_the_threshold():
     noise = np.random.default_rng(0).normal(size=(600, 2048))
     assert np.mean([np.ptp(denoise(y, "cosine", sigma=1)) < 1e-9 for y in noise]) == pytest.approx(

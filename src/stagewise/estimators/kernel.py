@@ -210,7 +210,8 @@ class KernelBoostRegressor(RegressorMixin, Saveable):
         if not width == len(self.scaling_.scale) == self.smooth_.nodes.x.shape[1]:
             raise ValueError("its parts have different numbers of features")
         check_integer("n_estimators_", self.n_estimators_, 1, MOST_ROUNDS)
-        if not np.isfinite(self.intercept_ + self.y_scale_ * self.smooth_(self.smooth_.nodes.x[:1])).all():
+        values = [self.smooth_.mean(at, self.smooth_.nodes.x[:1]) for at in range(len(self.smooth_.knots))]
+        if not np.isfinite(self.intercept_ + self.y_scale_ * np.array(values)).all():
             raise ValueError("its predictions are not finite")
 
     def _points(self, X: Any) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import inline, kernel
 
+_TILE = 2**16
 _BLOCK = 1024  # values that stay in the first-level cache while every tap passes over them
 
 
@@ -43,14 +44,39 @@ def _filter(source: Array, taps: Array, shifts: Array, threshold: float, add: bo
                     block[i] = block[i] if abs(block[i]) > threshold else 0.0
 
 
+def _workspace(shape: tuple[int, ...], count: int) -> list[Array]:
+    """Arrays on cache-line boundaries in one allocation, which gets huge pages and so few page faults."""
+    size = math.prod(shape)
+    stride = -(-size // 8) * 8
+    arena = np.empty(count * stride + 8)
+    start = -arena.ctypes.data % 64 // 8
+    return [arena[start + at * stride :][:size].reshape(shape) for at in range(count)]
+
+
 def threshold_stationary(signal: Array, filters: Array, levels: int, threshold: float) -> Array:
-    """`filters` holds the low-pass and the high-pass taps, of even length."""
-    shape, spare = signal.shape, list[Array]()
+    """`filters` holds the low-pass and the high-pass taps, of even length.
+
+    A long signal goes tile by tile, each with the margins that its values depend on, to bound the memory.
+    """
+    margin, count = (filters.shape[1] - 1) * (2**levels - 1), (levels + 1) * signal.ndim + 2
+    tile = max(8 * margin, _TILE * len(signal) // signal.size)
+    if len(signal) <= 2 * tile:
+        return _threshold(signal, filters, levels, threshold, _workspace(signal.shape, count)).copy()
+    out, space = np.empty(signal.shape), _workspace((tile + 2 * margin, *signal.shape[1:]), count)
+    for start in range(0, len(signal), tile):
+        piece = signal.take(np.arange(start - margin, start + tile + margin), axis=0, mode="wrap")
+        part = out[start : start + tile]
+        part[...] = _threshold(piece, filters, levels, threshold, space.copy())[margin : margin + len(part)]
+    return out
+
+
+def _threshold(signal: Array, filters: Array, levels: int, threshold: float, spare: list[Array]) -> Array:
+    shape = signal.shape
 
     def apply(source: Array, axis: int, taps: Array, step: int, cut: float, onto: Array | None) -> Array:
         rows, stride = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
         shifts = np.arange(len(taps)) * step % shape[axis] * stride
-        out = onto if onto is not None else spare.pop() if spare else np.empty(shape)
+        out = onto if onto is not None else spare.pop()
         _filter(source.reshape(rows, -1), taps, shifts, cut, onto is not None, out.reshape(rows, -1))
         return out
 
@@ -70,4 +96,6 @@ def threshold_stationary(signal: Array, filters: Array, levels: int, threshold: 
         spare.append(low)
         return joined
 
-    return descend(np.array(signal, order="C"), 0, 0, False)
+    first = spare.pop()
+    first[...] = signal
+    return descend(first, 0, 0, False)

@@ -20,6 +20,7 @@ MOST_EXACT = 4096
 MOST_ROUNDS = 10**6
 MOST_DEGREE = 3
 MOST_TERMS = 66
+_MOST_MEMBERS = 1024
 _BLOCK = 2**16
 
 
@@ -41,6 +42,8 @@ class Family:
             raise ValueError("the smoother's kernel, degree or rate is out of range")
         if self.landmarks is not None:
             expect(self.landmarks, "landmarks", np.float64, None, None)
+            if not 0 < len(self.landmarks) <= MOST_EXACT:
+                raise ValueError("the number of landmarks is out of range")
 
     def smoother(self, nodes: Nodes, bandwidth: float) -> Smoother:
         """The cheapest form of the smoother."""
@@ -130,6 +133,8 @@ class Smooth(Cached):
         expect(self.knots, "knots", np.float64, len(self.regions))
         if not (self.regions and all(self.regions) and (np.diff(self.knots) > 0).all()):
             raise ValueError("a knot has no members, or is out of order")
+        if sum(map(len, self.regions)) > _MOST_MEMBERS:
+            raise ValueError("the smooth has more members than a search tries")
         if not (isinstance(self.nodes, Nodes) and (self.nodes.weight > 0).all()):
             raise ValueError("a node has no weight")
 
