@@ -85,6 +85,8 @@ def draw(path, by_bandwidth):
     for name, errors in by_bandwidth.items():
         right.loglog(BANDWIDTHS, errors, "o-", label=name)
     right.set(xlabel="bandwidth", ylabel="squared error")
+    right.set_xticks(BANDWIDTHS, map(str, BANDWIDTHS))
+    right.set_xticks([], minor=True)
     right.legend()
     figure.savefig(path)
 
