@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,16 @@ class TableModel:
             return X
         X = X if isinstance(X, np.ndarray) else X.toarray()
         return X if self.derived is None else self.derived.extend(X)
+
+    @cached_property
+    def shortcut(self) -> tuple[tuple[int, int], Array, Array] | None:
+        """For plain trees on numbers: the shape of one row, the base scores and the nodes to `walk`."""
+        if self.derived is not None or self.smoother is not None or self.forest.walk is None:
+            return None
+        return (1, self.width), self.base[:, None].copy(), self.forest.walk.nodes
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "shortcut"}
 
     def raw(self, X: Matrix, threads: int = 1) -> Array:
         """Scores of shape (outputs, rows) for a float matrix, dense or CSR."""

@@ -80,7 +80,7 @@ class _GradientBoosting(TableEstimator):
         return TreeSettings(
             max_depth=self.max_depth,
             max_leaf_nodes=self.max_leaf_nodes,
-            min_samples_leaf=self.min_samples_leaf,
+            min_samples_leaf=int(self.min_samples_leaf),
             min_child_weight=self.min_child_weight,
             min_split_gain=self.min_split_gain,
             l1=self.l1_regularization,

@@ -8,20 +8,19 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from stagewise.losses.links import INVERSE
+from stagewise.losses.links import INVERSE, class_probabilities
 from stagewise.runtime.arrays import Array
 
 
 def predictions(link: str, raw: Array) -> Array:
     """Scores of shape (outputs, rows) as users get them: one row a row, and a vector for one output."""
-    values = INVERSE[link](raw)
+    values = raw if link == "identity" else INVERSE[link](raw)
     return values[0] if len(values) == 1 else np.ascontiguousarray(values.T)
 
 
 def probabilities(link: str, raw: Array) -> Array:
     """As `predictions`, with a column for each of two classes."""
-    values = predictions(link, raw)
-    return np.column_stack([1 - values, values]) if values.ndim == 1 else values
+    return class_probabilities(raw) if link == "softmax" or len(raw) == 1 else predictions(link, raw)
 
 
 def chosen_labels(link: str, raw: Array, classes: Array) -> Array:

@@ -15,9 +15,12 @@ from stagewise.estimators.fitting import TableFitter
 from stagewise.estimators.inputs import check_choice, check_number, check_offset
 from stagewise.estimators.scoring import chosen_labels, predictions, probabilities
 from stagewise.learners.matrices import Matrix
+from stagewise.learners.trees.walking import walk
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.threads import thread_count
 from stagewise.tables.schema import Schema
+
+_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
 
 class TableEstimator(TableFitter):
@@ -57,6 +60,17 @@ class TableEstimator(TableFitter):
         raw = self.model_.raw(matrix, thread_count(self.n_jobs) if rows > 16 else 1)
         return raw if shift is None else raw + shift
 
+    def _scores(self, X: Any, offset: Any) -> Array:
+        """Shape (outputs, rows). One row of floats, as a server sends them, skips all that it can."""
+        if type(X) is np.ndarray and offset is None and X.size == getattr(self, "n_features_in_", None):
+            shortcut = self.model_.shortcut
+            if shortcut and X.shape == shortcut[0] and X.dtype in _FLOATS and X.flags.c_contiguous:
+                if not (self.uses_offset_ or self.schema_.special):
+                    raw = shortcut[1].copy()
+                    walk(shortcut[2], X, raw)
+                    return raw
+        return self._raw(self._encode(X), offset)
+
     def _staged_raw(self, X: Any, offset: Any) -> Iterator[Array]:
         matrix = self._encode(X)
         shift = self._offset(offset, matrix.shape[0])
@@ -78,7 +92,7 @@ class TableEstimator(TableFitter):
 
     def predict_raw(self, X: Any, offset: Any = None) -> Array:
         """Scores on the link scale: a vector, or a column for each class, target or quantile."""
-        return predictions("identity", self._raw(self._encode(X), offset))
+        return predictions("identity", self._scores(X, offset))
 
     def apply(self, X: Any) -> Array:
         """Each row's leaf in each tree, shape (rows, trees)."""
@@ -100,7 +114,7 @@ class TableRegressor(RegressorMixin, TableEstimator):
 
     def predict(self, X: Any, offset: Any = None) -> Array:
         """A vector, or a column for each target or quantile."""
-        raw = self._raw(self._encode(X), offset)
+        raw = self._scores(X, offset)
         return predictions(self.model_.link, raw)
 
     def staged_predict(self, X: Any, offset: Any = None) -> Iterator[Array]:
@@ -140,12 +154,12 @@ class TableClassifier(ClassifierMixin, TableEstimator):
 
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The likeliest class of each row or, for several labels, a matrix of 0 and 1."""
-        raw = self._raw(self._encode(X), offset)
+        raw = self._scores(X, offset)
         return chosen_labels(self.model_.link, raw, self.classes_)
 
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """A column for each of `classes_`."""
-        raw = self._raw(self._encode(X), offset)
+        raw = self._scores(X, offset)
         return probabilities(self.model_.link, raw)
 
     def decision_function(self, X: Any) -> Array:

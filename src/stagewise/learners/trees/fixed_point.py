@@ -11,7 +11,6 @@ nothing, the gradient gets a plane of its own: `a` is then the gradient and `b` 
 plane they are the same word. Leaf values come from separate, much finer sums.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -20,26 +19,24 @@ from stagewise.learners.trees.state import SUM_FIELDS, Rows
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.hashing import mix, uniform
 from stagewise.runtime.jit import inline, inner
-from stagewise.runtime.vectors import bump, peek, poke
+from stagewise.runtime.vectors import bump, poke
 
 _LEAST_BITS = 5  # for each row, in one plane
 _DITHERED_BITS = 14  # with fewer than these, rounding is random so that it has no bias
+_BLOCK = 512
 _MAGNITUDE = 2**63 - 1
-_SMALLEST = 1e-290
+_SMALLEST = 1e-280
 
 
 @inline
-def _bit_length(value: int) -> int:
-    bits = 0
-    while value >> bits:
-        bits += 1
-    return bits
+def _weight_of(weight: Array, active: Array, i: int) -> float:
+    return (weight[i] if len(weight) else 1.0) * active[i]
 
 
 @inline
-def _weight_of(rows: Rows, i: int) -> float:
-    weight = rows.weight[i] if len(rows.weight) else 1.0
-    return weight if rows.active[i] else 0.0
+def _times(value: float, weight: float) -> float:
+    """Zero for a row with no weight, whatever its derivative."""
+    return (value if weight else 0.0) * weight
 
 
 @inner
@@ -47,21 +44,20 @@ def measure(gradient: Array, hessian: Array, rows: Rows, unit_hessian: int, peak
     """Write the largest weighted derivatives as the bits of floats, which order as the floats do."""
     top_gradient = top_hessian = 0
     for i in range(len(gradient)):
-        w = _weight_of(rows, i)
-        g, h = np.float64(gradient[i] * w), np.float64(w if unit_hessian else hessian[i] * w)
-        top_gradient = max(top_gradient, g.view(np.int64) & _MAGNITUDE if w else 0)
-        top_hessian = max(top_hessian, h.view(np.int64) & _MAGNITUDE if w else 0)
+        w = _weight_of(rows.weight, rows.active, i)
+        g, h = np.float64(_times(gradient[i], w)), np.float64(_times(1.0 if unit_hessian else hessian[i], w))
+        top_gradient = max(top_gradient, g.view(np.int64) & _MAGNITUDE)
+        top_hessian = max(top_hessian, h.view(np.int64) & _MAGNITUDE)
     peaks[0], peaks[1] = top_gradient, top_hessian
 
 
 @inner
 def pack(c: Any, gradient: Array, hessian: Array, rows: Rows) -> int:
     """Choose the coding and fill `rows.words`. Return how many gradients were not rounded away."""
-    numbers, words, size = rows.numbers, rows.words, len(gradient)
-    row_bits, plain = _bit_length(c.total_rows), c.unit_hessian > 1
+    row_bits, plain = c.row_bits, c.unit_hessian > 1
     c.count_bits = 0
     if c.min_rows > 1 and not plain:
-        c.count_bits = min(row_bits, max(_bit_length(c.min_rows) + 3, 63 - 2 * (row_bits + 7)))
+        c.count_bits = min(row_bits, max(c.min_row_bits + 3, 63 - 2 * (row_bits + 7)))
     hessian_bits = 0 if plain else (63 - c.count_bits) // 2 - row_bits
     gradient_bits = 63 - 2 * row_bits - c.count_bits - hessian_bits
     c.planes, c.gradient_shift = 1, row_bits + c.count_bits + hessian_bits
@@ -81,18 +77,21 @@ def pack(c: Any, gradient: Array, hessian: Array, rows: Rows) -> int:
 
     spread, centre = (2.0**-32, 0.0) if gradient_bits < _DITHERED_BITS else (0.0, 0.5)
     salt, count_bits, shift, unit = mix(c.seed, -1), c.count_bits, c.gradient_shift, c.unit_hessian
-    wide, second, resolved = c.planes == 2, words[1], 0
-    for i in range(size):
-        w = _weight_of(rows, i)
-        key = np.uint32(np.uint32(numbers[i] ^ np.uint32(salt)) * np.uint32(0x9E3779B1))
-        noise = np.uint32(np.uint32(key ^ (key >> np.uint32(15))) * np.uint32(0x85EBCA6B)) * spread + centre
-        g = np.int64(np.floor(gradient[i] * w * gradient_scale + noise)) if w else 0
-        h = (w if unit else hessian[i] * w) * hessian_scale
-        low = (np.int64(h + noise if h > 0 else 0.0) << count_bits) + 1
-        resolved += abs(g) > 1
-        poke(words, i, g if wide else (g << shift) + low)
-        if wide:
-            second[i] = low
+    weight, active, numbers, resolved = rows.weight, rows.active, rows.numbers, 0
+    for plane in range(c.planes):
+        words = rows.words[plane]
+        keep_gradient, keep_low = -1 if plane == 0 else 0, -1 if plane == c.planes - 1 else 0
+        for i in range(len(gradient)):
+            w = _weight_of(weight, active, i)
+            key = np.uint32(np.uint32(numbers[i] ^ np.uint32(salt)) * np.uint32(0x9E3779B1))
+            noise = (
+                np.uint32(np.uint32(key ^ (key >> np.uint32(15))) * np.uint32(0x85EBCA6B)) * spread + centre
+            )
+            g = np.int64(np.floor(_times(gradient[i], w) * gradient_scale + noise)) & keep_gradient
+            h = _times(1.0 if unit else hessian[i], w) * hessian_scale
+            low = (np.int64(h + noise if h > 0 else 0.0) << count_bits) + 1
+            resolved += abs(g) > 1
+            words[i] = (g << shift) + (low & keep_low)
     return resolved
 
 
@@ -116,43 +115,39 @@ def draw_bag(c: Any, rows: Rows) -> int:
 @inline
 def fine_scale(c: Any, top: float) -> float:
     """A power of two that takes `top` as far as the sum over all rows allows."""
-    return math.ldexp(1.0, 62 - _bit_length(c.total_rows) - math.frexp(max(top, _SMALLEST))[1])
+    exponent = (np.float64(max(top, _SMALLEST)).view(np.int64) >> 52) - 1022
+    return np.int64((1023 + 62 - c.row_bits - exponent) << 52).view(np.float64)
 
 
 @inner
 def sum_leaves(c: Any, gradient: Array, hessian: Array, rows: Rows, leaves: Array, sums: Array) -> None:
     """Add each row's derivatives and weight to its leaf's fine sums."""
-    gradient_scale, hessian_scale = fine_scale(c, c.top_gradient), fine_scale(c, c.top_hessian)
-    weight_scale, further, unit, wide = (
-        fine_scale(c, c.top_weight),
-        fine_scale(c, 1.0),
-        c.unit_hessian,
-        c.planes == 2,
-    )
-    for i in range(len(gradient)):
-        at = np.int64(leaves[i]) * SUM_FIELDS
-        w = _weight_of(rows, i)
-        g = gradient[i] * w * gradient_scale if w else 0.0
-        h = (w if unit else hessian[i] * w) * hessian_scale if w else 0.0
-        bump(sums, at, np.int64(g))
-        bump(sums, at + 1, np.int64(h))
-        bump(sums, at + 2, np.int64(w * weight_scale))
-        if wide:
-            bump(sums, at + 3, np.int64((g - np.int64(g)) * further))
-            bump(sums, at + 4, np.int64((h - np.int64(h)) * further))
+    weight, active, ordered, further = rows.weight, rows.active, rows.scratch, fine_scale(c, 1.0)
+    curved = not c.unit_hessian
+    for first in range(0, len(gradient), _BLOCK):
+        size = min(_BLOCK, len(gradient) - first)
+        found, weights, mask = leaves[first:], weight[first:], active[first:]
+        for plane in range(c.planes):
+            for field in range(0, 3, 1 if curved else 2):
+                part, top = (hessian[first:], c.top_hessian) if field else (gradient[first:], c.top_gradient)
+                scale, out = fine_scale(c, c.top_weight if field == 2 else top), ordered[field * _BLOCK :]
+                for i in range(size):
+                    x = _times(1.0 if field == 2 else part[i], _weight_of(weights, mask, i)) * scale
+                    out[i] = np.int64((x - np.int64(x)) * further if plane else x)
+            for i in range(size):
+                at = np.int64(found[i]) * SUM_FIELDS + 3 * plane
+                g, h, w = ordered[i], ordered[_BLOCK + i], ordered[2 * _BLOCK + i]
+                bump(sums, at, g)
+                bump(sums, at + 2, w)
+                if curved:
+                    bump(sums, at + 1, h)
 
 
 @inline
-def leaf_sums(c: Any, sums: Array, leaf: int) -> tuple[float, float, float]:
-    """A leaf's gradient, Hessian and weight over all shards."""
-    g = h = w = more_g = more_h = 0
+def leaf_sum(c: Any, sums: Array, leaf: int, field: int, top: float) -> float:
+    """A leaf's gradient (field 0), Hessian (1) or weight (2), over all shards."""
+    whole = part = 0
     for shard in range(len(sums)):
-        at = shard * sums.shape[1] + leaf * SUM_FIELDS
-        g, h, w = g + peek(sums, at), h + peek(sums, at + 1), w + peek(sums, at + 2)
-        more_g, more_h = more_g + peek(sums, at + 3), more_h + peek(sums, at + 4)
-    further = fine_scale(c, 1.0)
-    return (
-        (g + more_g / further) / fine_scale(c, c.top_gradient),
-        (h + more_h / further) / fine_scale(c, c.top_hessian),
-        w / fine_scale(c, c.top_weight),
-    )
+        whole += sums[shard, leaf * SUM_FIELDS + field]
+        part += sums[shard, leaf * SUM_FIELDS + field + 3]
+    return (whole + part / fine_scale(c, 1.0)) / fine_scale(c, top)

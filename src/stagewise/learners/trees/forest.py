@@ -13,11 +13,15 @@ from stagewise.learners.trees.bins import Layout
 from stagewise.learners.trees.routing import BLOCK, SCRATCH, route
 from stagewise.learners.trees.search import Search
 from stagewise.learners.trees.tree import HIGH, LANE, LEFT, LOW, RIGHT, SLOT, SUBSET, Tree
+from stagewise.learners.trees.walking import Walk, prepare_walk, walk
 from stagewise.runtime.arrays import Array, expect, expect_within
 from stagewise.runtime.jit import kernel
 from stagewise.runtime.threads import parallel_map, ranges
 from stagewise.runtime.vectors import peek
 
+_SCRATCH = 4 * BLOCK + SCRATCH
+_FEW_ROWS = 16
+_CACHED_SPLITS = 4096  # at a time
 _CHUNK_BYTES = 2**19  # of bins at a time
 _WORK_PER_THREAD = 300_000  # rows times trees and features
 
@@ -55,21 +59,36 @@ def _score(
     found: Array,
 ) -> None:
     """Add trees `first` to `last` to `scores[:, start:stop]`. Or, if `found` has rows, write leaves there."""
-    leaves, walk = found[-1, :BLOCK], found[-1, BLOCK:]
+    scratch, starts, values = found[-1], forest.starts, forest.values
     for row in range(0, stop - start, BLOCK):
         size = min(BLOCK, stop - start - row)
         for t in range(first, last):
-            begin = forest.starts[t]
+            turn = (t - first) % 4  # with one output, four trees share a pass over the scores
+            leaves = scratch[turn * BLOCK :] if len(found) == 1 else found[t, row:]
             route(
-                forest.splits[begin : forest.starts[t + 1]], forest.subsets, columns, row, size, leaves, walk
+                forest.splits[starts[t] : starts[t + 1]],
+                forest.subsets,
+                columns,
+                row,
+                size,
+                leaves,
+                scratch[4 * BLOCK :],
             )
-            values, total = forest.values[begin + t :], scores[forest.outputs[t], start + row :]
             if len(found) > 1:
+                continue
+            total, d = scores[forest.outputs[t], start + row :], values[starts[t] + t :]
+            if len(scores) > 1 or t - turn + 4 > last:
                 for i in range(size):
-                    found[t, row + i] = leaves[i]
-            else:
+                    total[i] += peek(d, leaves[i])
+            elif turn == 3:
+                a, b, c = (
+                    values[starts[t - 3] + t - 3 :],
+                    values[starts[t - 2] + t - 2 :],
+                    values[starts[t - 1] + t - 1 :],
+                )
                 for i in range(size):
-                    total[i] += peek(values, leaves[i])
+                    some = total[i] + peek(a, scratch[i]) + peek(b, scratch[BLOCK + i])
+                    total[i] = some + peek(c, scratch[2 * BLOCK + i]) + peek(d, leaves[i])
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,6 +215,31 @@ class Forest:
         arrays = self.subsets, self.values, self.starts, self.outputs
         return _Compiled(self.linked_splits, *(np.require(array, requirements="CW") for array in arrays))
 
+    @cached_property
+    def walk(self) -> Walk | None:
+        """The trees laid out for `walking.walk`, unless they split categories."""
+        largest = max(self.output_count, np.diff(self.starts).max(initial=0))
+        if self.binner.categorical[self.search.features].any() or largest >= 2**16:
+            return None
+        splits, compiled = self.linked_splits.copy(), self._compiled
+        splits[:, LANE] = self.splits[:, LANE]
+        return prepare_walk(self.binner, splits, compiled.starts, compiled.values, self.outputs)
+
+    @cached_property
+    def _routing_cost(self) -> float:
+        """Roughly what it takes to bin and route one row, in steps of a walk."""
+        sizes = np.diff(self.starts)
+        deeper = np.log2(np.maximum(sizes / 255, 1)) + (sizes > 255)
+        return 2 * len(self.search.features) + float((0.3 + np.minimum(sizes, 255) / 80 + 2 * deeper).sum())
+
+    def _walks(self, X: Any) -> bool:
+        """Whether walking beats binning for these rows."""
+        if not (isinstance(X, np.ndarray) and X.flags.c_contiguous):
+            return False
+        if len(X) > _FEW_ROWS and np.log2(np.diff(self.starts) + 1).sum() > self._routing_cost:
+            return False
+        return self.walk is not None and (len(X) <= _FEW_ROWS or self.walk.steps < self._routing_cost)
+
     def chunks(self, X: Any, start: int, stop: int) -> Iterator[tuple[int, int, Array]]:
         """Bin some rows, a cacheful at a time: yield each chunk's bounds and its columns."""
         step = max(4, min(64, _CHUNK_BYTES // (BLOCK * len(self.search.features)))) * BLOCK
@@ -208,10 +252,21 @@ class Forest:
         """Add every tree to `scores`, of shape (outputs, rows), for a float matrix, dense or CSR."""
         compiled, rows, trees = self._compiled, X.shape[0], len(self.outputs)
 
+        nodes = self.walk.nodes if self._walks(X) and self.walk else None
+
         def score(span: tuple[int, int]) -> None:
-            scratch = np.empty((1, BLOCK + SCRATCH), np.int32)
+            if nodes is not None:
+                part = np.ascontiguousarray(scores[:, slice(*span)])
+                walk(nodes, X[slice(*span)], part)
+                scores[:, slice(*span)] = part
+                return
+            scratch = np.empty((1, _SCRATCH), np.int32)
+            step = (
+                4 * (1 + _CACHED_SPLITS * trees // (4 * len(self.splits) + 1)) if rows > BLOCK else trees + 1
+            )
             for start, stop, columns in self.chunks(X, *span):
-                _score(compiled, 0, trees, columns, start, stop, scores, scratch)
+                for first in range(0, trees, step):
+                    _score(compiled, first, min(first + step, trees), columns, start, stop, scores, scratch)
 
         threads = min(threads, rows * (trees + X.shape[1]) // _WORK_PER_THREAD, rows // BLOCK)
         if threads <= 1:
@@ -223,7 +278,7 @@ class Forest:
         """Add the trees to `scores` one round at a time, yielding the round after each."""
         chunks = [(start, stop, columns.copy()) for start, stop, columns in self.chunks(X, 0, X.shape[0])]
         bounds = np.searchsorted(self.rounds, np.arange(self.round_count + 1)).tolist()
-        scratch = np.empty((1, BLOCK + SCRATCH), np.int32)
+        scratch = np.empty((1, _SCRATCH), np.int32)
         for done in range(self.round_count):
             for start, stop, columns in chunks:
                 _score(self._compiled, bounds[done], bounds[done + 1], columns, start, stop, scores, scratch)
@@ -234,7 +289,7 @@ class Forest:
         trees, unused = len(self.outputs), np.empty((self.output_count, 0))
         leaves = np.empty((X.shape[0], trees), np.int32)
         for start, stop, columns in self.chunks(X, 0, X.shape[0]):
-            found = np.empty((trees + 1, max(stop - start, BLOCK + SCRATCH)), np.int32)
+            found = np.empty((trees + 1, max(stop - start + BLOCK, _SCRATCH)), np.int32)
             _score(self._compiled, 0, trees, columns, 0, stop - start, unused, found)
             leaves[start:stop] = found[:-1, : stop - start].T
         return leaves

@@ -88,4 +88,6 @@ def worth_of_split(judge: Judge, a: Vector, b: Vector, direction: Vector) -> Vec
         left, left_worth = _side(judge, g_left, h_left)
         right, right_worth = _side(judge, g_right, h_right)
         return select(allowed & ((right - left) * direction >= 0), left_worth + right_worth, NEVER)
-    return select(allowed, (g_left * g_left * h_right + g_right * g_right * h_left) / (h_left * h_right), NEVER)
+    return select(
+        allowed, (g_left * g_left * h_right + g_right * g_right * h_left) / (h_left * h_right), NEVER
+    )

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from stagewise.learners.trees.fixed_point import draw_bag, leaf_sums, measure, pack, sum_leaves
+from stagewise.learners.trees.fixed_point import draw_bag, leaf_sum, measure, pack, sum_leaves
 from stagewise.learners.trees.frontier import branch, can_split, consider, pop, release, write_splits
 from stagewise.learners.trees.histograms import merge
 from stagewise.learners.trees.partition import column_of, fill, find_leaves, partition
@@ -156,7 +156,8 @@ def _split_nodes(c: Any, bins: Any, rows: Rows, growth: Growth, exchange: Exchan
 @pasted
 def _settle(c: Any, sums: Array, tree: Tree) -> None:
     for leaf in range(c.leaf_count):
-        g, h, weight = leaf_sums(c, sums, leaf)
+        g, weight = leaf_sum(c, sums, leaf, 0, c.top_gradient), leaf_sum(c, sums, leaf, 2, c.top_weight)
+        h = weight if c.unit_hessian else leaf_sum(c, sums, leaf, 1, c.top_hessian)
         g -= min(max(g, -c.l1), c.l1)
         value = -np.sign(g) if c.by_error else -g / (h + c.l2) if h + c.l2 > 0 else 0.0
         tree.leaves[leaf, VALUE] = min(max(value, -c.max_step), c.max_step)

@@ -26,7 +26,11 @@ def fill_dense(
             prefetch(words, peek(part, k + 2 * _AHEAD))
             poke(ordered, k, peek(words, peek(part, k)))
         for group in range(0, len(group_starts) - 1, 2):
-            near, far, lane = histogram[group_starts[group] :], histogram[group_starts[group + 1] :], group * WIDTH
+            near, far, lane = (
+                histogram[group_starts[group] :],
+                histogram[group_starts[group + 1] :],
+                group * WIDTH,
+            )
             both = lane + WIDTH < stride
             for k in range(length):
                 prefetch(rows, peek(part, k + _AHEAD) * stride + lane + WIDTH)

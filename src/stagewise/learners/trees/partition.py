@@ -48,7 +48,9 @@ def _sparse_column(bins: Any, lane: int) -> int:
 @inline
 def _dense_leaves(bins: Any, splits: Array, subsets: Array, leaves: Array, scratch: Array) -> None:
     for first in range(0, len(bins.rows), BLOCK):
-        route(splits, subsets, bins.columns, first, min(BLOCK, len(bins.rows) - first), leaves[first:], scratch)
+        route(
+            splits, subsets, bins.columns, first, min(BLOCK, len(bins.rows) - first), leaves[first:], scratch
+        )
 
 
 @inner

@@ -2,7 +2,17 @@
 
 import numpy as np
 
-from stagewise.learners.trees.tree import HIGH, LANE, LEFT, LOW, RIGHT, SLOT, SPLIT_FIELDS, SUBSET, SUBSET_BYTES
+from stagewise.learners.trees.tree import (
+    HIGH,
+    LANE,
+    LEFT,
+    LOW,
+    RIGHT,
+    SLOT,
+    SPLIT_FIELDS,
+    SUBSET,
+    SUBSET_BYTES,
+)
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import inline, inner
 from stagewise.runtime.vectors import load, peek, poke, select, splat, store
@@ -25,7 +35,9 @@ def goes_right(found: int, low: int, high: int, subset: int, subsets: Array) -> 
 def _child(splits: Array, subsets: Array, columns: Array, split: int, row: int) -> int:
     at = split * SPLIT_FIELDS
     found = np.int64(peek(columns, peek(splits, at + LANE) * columns.shape[1] + row))
-    side = goes_right(found, peek(splits, at + LOW), peek(splits, at + HIGH), peek(splits, at + SUBSET), subsets)
+    side = goes_right(
+        found, peek(splits, at + LOW), peek(splits, at + HIGH), peek(splits, at + SUBSET), subsets
+    )
     return np.int64(peek(splits, at + LEFT + side))  # type: ignore[return-value]
 
 
@@ -55,23 +67,24 @@ def route(
             poke(leaves, i, ~node)
         return
     top = min(len(splits), 255)
-    a = b = c = d = splat(peek(columns, 0), _LANES) & 0
+    a = b = c = d = new = splat(peek(columns, 0), _LANES) & 0
     for s in range(top):
         at = s * SPLIT_FIELDS
         low, high, subset = peek(splits, at + LOW), peek(splits, at + HIGH), peek(splits, at + SUBSET)
         slot, start = peek(splits, at + SLOT), peek(splits, at + LANE) * columns.shape[1] + first
         p, q = load(columns, start, _LANES), load(columns, start + _LANES, _LANES)
         r, t = load(columns, start + 2 * _LANES, _LANES), load(columns, start + 3 * _LANES, _LANES)
+        new = new + 1
         if subset < 0:
-            a = select((a == slot) & (p - low > high - low), s + 1, a)
-            b = select((b == slot) & (q - low > high - low), s + 1, b)
-            c = select((c == slot) & (r - low > high - low), s + 1, c)
-            d = select((d == slot) & (t - low > high - low), s + 1, d)
+            if low:
+                p, q, r, t, high = p - low, q - low, r - low, t - low, high - low
+            a, b = select((a == slot) & (p > high), new, a), select((b == slot) & (q > high), new, b)
+            c, d = select((c == slot) & (r > high), new, c), select((d == slot) & (t > high), new, d)
         else:
-            a = select((a == slot) & _outside(p, subsets, subset, high), s + 1, a)
-            b = select((b == slot) & _outside(q, subsets, subset, high), s + 1, b)
-            c = select((c == slot) & _outside(r, subsets, subset, high), s + 1, c)
-            d = select((d == slot) & _outside(t, subsets, subset, high), s + 1, d)
+            a = select((a == slot) & _outside(p, subsets, subset, high), new, a)
+            b = select((b == slot) & _outside(q, subsets, subset, high), new, b)
+            c = select((c == slot) & _outside(r, subsets, subset, high), new, c)
+            d = select((d == slot) & _outside(t, subsets, subset, high), new, d)
     store(leaves, 0, a)
     store(leaves, _LANES, b)
     store(leaves, 2 * _LANES, c)
@@ -81,17 +94,16 @@ def route(
     for s in range(top):  # where each slot has got to
         poke(scratch, peek(splits, s * SPLIT_FIELDS + SLOT), peek(splits, s * SPLIT_FIELDS + LEFT))
         poke(scratch, s + 1, peek(splits, s * SPLIT_FIELDS + RIGHT))
-    walking = 0
     for i in range(size):
-        node = peek(scratch, peek(leaves, i))
-        poke(leaves, i, ~node)
-        poke(scratch, 256 + walking, i)
-        walking += node >= 0
+        poke(leaves, i, ~peek(scratch, peek(leaves, i)))
+        poke(scratch, 256 + i, i)
+    walking = size
     while walking:
         before, walking = walking, 0
         for k in range(before):
             i = peek(scratch, 256 + k)
-            node = _child(splits, subsets, columns, ~peek(leaves, i), first + i)
-            poke(leaves, i, ~node)
             poke(scratch, 256 + walking, i)
-            walking += node >= 0
+            walking += peek(leaves, i) < 0
+        for k in range(walking):
+            i = peek(scratch, 256 + k)
+            poke(leaves, i, ~_child(splits, subsets, columns, ~peek(leaves, i), first + i))

@@ -7,7 +7,7 @@ import numpy as np
 from stagewise.learners.trees.binning import Binner
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import inline, kernel
-from stagewise.runtime.vectors import count, load, peek, poke
+from stagewise.runtime.vectors import count, load, peek, poke, prefetch
 
 _FAN = 16
 _BLOCK = 64
@@ -21,12 +21,20 @@ class _Tables(NamedTuple):
 
 
 @inline
-def _number_bin(edges: Array, coarse: int, fine: int, x: float) -> int:
+def _number_bin(edges: Array, coarse: Any, fine: int, x: float) -> int:
     """Count the edges below x in two vector compares: first every sixteenth, then those in between."""
-    below = count(load(edges, coarse, _FAN) < x)
-    for at in range(coarse + _FAN, fine, _FAN):
-        below += count(load(edges, at, _FAN) < x)
+    below = count(coarse < x)
     return (x == x) + _FAN * below + count(load(edges, fine + _FAN * below, _FAN) < x)
+
+
+@inline
+def _any_bin(edges: Array, coarse: int, fine: int, x: float) -> int:
+    """As `_number_bin`, for any number of edges."""
+    pages = 0
+    while peek(edges, coarse + _FAN * pages + _FAN - 1) < x:
+        pages += 1
+    skipped = pages * _FAN * _FAN
+    return skipped + _number_bin(edges, load(edges, coarse + _FAN * pages, _FAN), fine + skipped, x)
 
 
 @kernel
@@ -41,8 +49,13 @@ def _bin_dense(
     at: int,
 ) -> None:
     edges, level_bins = tables.edges, tables.level_bins
-    for first in range(start, stop, _BLOCK):
+    block = _BLOCK if column_step == 1 else stop - start + 1  # rows that stay in the cache across the lanes
+    for first in range(start, stop, block):
         for lane in range(len(tables.lanes)):
+            if column_step == 1 and row_step <= 4 * len(tables.lanes):  # a share of the next block of rows
+                share = _BLOCK * row_step // len(tables.lanes)
+                for ahead in range(lane * share, (lane + 1) * share, 64 // values.itemsize):
+                    prefetch(values, (first + _BLOCK) * row_step + ahead)
             about = tables.lanes[lane]
             source, target = about[_FEATURE] * column_step, lane * columns.shape[1] + at - start
             coarse, fine, levels, level_count = (
@@ -52,17 +65,25 @@ def _bin_dense(
                 about[_LEVEL_COUNT],
             )
             if level_count:
-                for i in range(first, min(first + _BLOCK, stop)):
+                for i in range(first, min(first + block, stop)):
                     x = peek(values, source + i * row_step)
                     poke(
                         columns, target + i, peek(level_bins, levels + int(x)) if 0 <= x < level_count else 0
                     )
-            else:
-                for i in range(first, min(first + _BLOCK, stop)):
+            elif fine - coarse == _FAN:
+                page = load(edges, coarse, _FAN)
+                for i in range(first, min(first + block, stop)):
                     poke(
                         columns,
                         target + i,
-                        _number_bin(edges, coarse, fine, peek(values, source + i * row_step)),
+                        _number_bin(edges, page, fine, peek(values, source + i * row_step)),
+                    )
+            else:
+                for i in range(first, min(first + block, stop)):
+                    poke(
+                        columns,
+                        target + i,
+                        _any_bin(edges, coarse, fine, peek(values, source + i * row_step)),
                     )
 
 
@@ -70,7 +91,7 @@ def _bin_dense(
 def _bin_stored(values: Array, lanes: Array, tables: _Tables, bins: Array) -> None:
     for i in range(len(values)):
         about = tables.lanes[lanes[i]]
-        bins[i] = _number_bin(tables.edges, about[_COARSE], about[_FINE], values[i])
+        bins[i] = _any_bin(tables.edges, about[_COARSE], about[_FINE], values[i])
 
 
 class Search:

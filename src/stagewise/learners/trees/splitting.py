@@ -13,7 +13,6 @@ from stagewise.runtime.jit import inline, inner
 from stagewise.runtime.vectors import count, lane_of, load, peek, select, splat, to_float
 
 
-
 @inline
 def _draw_lanes(c: Any, growth: Growth, node: int) -> None:
     """Choose the lanes that may split a node: a sample of those that may interact with its path."""
@@ -78,7 +77,11 @@ def find_split(c: Any, growth: Growth, index: int, histogram: Array, offer: Any,
                     a, b = a + load(cells, at, WIDTH), b + load(cells, second + at, WIDTH)
                     short = to_float(left_b & judge.low_mask) <= draw * judge.low
                     take = short & (b != left_b) & (b != node.b)
-                    left_a, left_b, cut = select(take, a, left_a), select(take, b, left_b), select(take, at, cut)
+                    left_a, left_b, cut = (
+                        select(take, a, left_a),
+                        select(take, b, left_b),
+                        select(take, at, cut),
+                    )
                 best = worth_of_split(judge, left_a, left_b, direction)
             else:
                 for at in range(low * WIDTH, size, WIDTH):

@@ -15,7 +15,7 @@ def _record(integers: str, floats: str, *others: tuple[str, type, int]) -> np.dt
 
 _RULES = "max_depth max_leaves min_rows sampled_lanes random_cuts by_error one_hot constrained"
 _PLACE = "rank threads remote all_active total_rows lane_count first_group last_group batch slots"
-_CODING = "unit_hessian skewed planes gradient_shift count_bits low_mask count_mask sure_low least_low"
+_CODING = "row_bits min_row_bits unit_hessian skewed planes gradient_shift count_bits low_mask count_mask sure_low least_low"
 _PROGRESS = (
     "phase given seed attempt bag node_count leaf_count open_count free_count order_count subset_count"
 )
@@ -43,8 +43,8 @@ MEASURE, PACK, PLANT, SCAN, SPLIT, SETTLE, DONE, ABANDONED, NOT_FINITE = range(9
 HEIGHT, CATEGORICAL, MONOTONE = range(3)
 """What `Growth.lanes` says of each lane."""
 
-SUM_FIELDS = 5
-"""A leaf's fine sums: gradient, Hessian, weight, and the further bits of the first two."""
+SUM_FIELDS = 6
+"""A leaf's fine sums: gradient, Hessian, weight, and the further bits of each."""
 
 
 class Rows(NamedTuple):

@@ -17,7 +17,15 @@ _LEVEL, _KEY, _SORTED, _A, _B = (k * _ROOM for k in range(5))
 
 @inner
 def offer_subset(
-    c: Any, node: Any, histogram: Array, second: int, lane: int, height: int, draw: float, offer: Any, scratch: Array
+    c: Any,
+    node: Any,
+    histogram: Array,
+    second: int,
+    lane: int,
+    height: int,
+    draw: float,
+    offer: Any,
+    scratch: Array,
 ) -> None:
     """Improve `offer`, whose gain is still the two sides' worth, by a split of a categorical lane.
 

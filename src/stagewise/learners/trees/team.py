@@ -87,6 +87,8 @@ def tree_team(
         "threads": threads,
         "remote": peers.count > 1,
         "total_rows": rows,
+        "row_bits": rows.bit_length(),
+        "min_row_bits": settings.min_samples_leaf.bit_length(),
         "lane_count": len(layout.features),
         "batch": batch,
         "slots": slots,
