@@ -88,7 +88,7 @@ def make_table(
 ) -> tuple[Any, np.ndarray]:
     """Correlated float32 features, and a noisy target with curves and interactions.
 
-    A messy table is a pandas frame: a quarter of its columns are categories, and a tenth of its numbers missing.
+    A messy table is a pandas frame: a quarter of its columns are categories, a tenth of its numbers missing.
     """
     random = np.random.default_rng(seed)
     X = random.standard_normal((rows, features), np.float32)

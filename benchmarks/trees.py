@@ -9,7 +9,7 @@ import warnings
 from typing import Any, NamedTuple
 
 from harness import best_time, print_header, print_row
-from peers import OURS, make_table, predictor, held_out_loss, tree_models
+from peers import OURS, held_out_loss, make_table, predictor, tree_models
 
 TEST_ROWS = 100_000
 

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from stagewise.estimators.lsboost import LSBoostRegressor as LSBoostRegressor
     from stagewise.estimators.persistence import load as load
     from stagewise.estimators.pursuit import MatchingPursuit as MatchingPursuit
+    from stagewise.export.onnx import to_onnx as to_onnx
     from stagewise.report import plots as plots
+    from stagewise.report.page import write_report as write_report
 
 __version__ = "0.1.0"
 
@@ -36,18 +38,20 @@ _ESTIMATORS = {
     "denoise": "denoising",
     "load": "persistence",
 }
+_HOMES = {name: f"estimators.{module}" for name, module in _ESTIMATORS.items()}
+_HOMES |= {"to_onnx": "export.onnx", "write_report": "report.page"}
 _MODULES = {"theory": "theory", "plots": "report.plots"}
 
-__all__ = [*_ESTIMATORS, "theory"]
+__all__ = [*_HOMES, "theory"]
 
 
 def __getattr__(name: str) -> Any:
-    if name in _ESTIMATORS:
-        return getattr(import_module(f"stagewise.estimators.{_ESTIMATORS[name]}"), name)
+    if name in _HOMES:
+        return getattr(import_module(f"stagewise.{_HOMES[name]}"), name)
     if name in _MODULES:
         return import_module(f"stagewise.{_MODULES[name]}")
     raise AttributeError(f"module 'stagewise' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return sorted([*_ESTIMATORS, *_MODULES])
+    return sorted([*_HOMES, *_MODULES])

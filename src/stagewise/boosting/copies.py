@@ -3,8 +3,8 @@
 import numpy as np
 
 from stagewise.boosting.problem import Problem
-from stagewise.learners.matrices import blocks_of, is_sparse
-from stagewise.runtime.arrays import Array
+from stagewise.learners.matrices import Matrix, blocks_of, is_sparse
+from stagewise.runtime.arrays import Array, for_kernel
 from stagewise.runtime.hashing import mix, uniforms
 from stagewise.runtime.jit import kernel
 
@@ -29,6 +29,7 @@ def _hash_cells(cells: Array, columns: Array, starts: Array, hashes: Array) -> N
 def row_hashes(problem: Problem) -> Array:
     """A hash of each row's features and targets."""
     hashes = np.zeros(problem.X.shape[0], np.int64)
+    block: Matrix
     for matrix in problem.X, problem.y.T:
         for start, block in [(0, matrix)] if is_sparse(matrix) else blocks_of(matrix, small=True):
             if is_sparse(block):
@@ -36,7 +37,7 @@ def row_hashes(problem: Problem) -> Array:
             else:
                 cells, columns, starts = block, (), np.arange(len(block) + 1) * block.shape[1]
             arrays = (
-                np.require(cells, np.float64, "CW").reshape(-1),
+                for_kernel(cells, np.float64).reshape(-1),
                 np.array(columns, np.int64),
                 starts.astype(np.int64),
             )

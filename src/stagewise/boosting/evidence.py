@@ -29,7 +29,7 @@ class Leftovers:
         self.groups = problem.groups[self.rows] if grouped and problem.groups is not None else None
 
     def agreement(self, codes: Array) -> tuple[float, Array]:
-        """How far rows of one level agree, as a z-score, and each level's shrunken mean. Groups count once."""
+        """How far rows of a level agree, as a z-score, and each level's shrunken mean. Groups count once."""
         counts = np.bincount(codes)
         sums = np.array([np.bincount(codes, pull) for pull in self.pulls])
         own, own_codes = self.pulls, codes

@@ -17,7 +17,7 @@ from stagewise.learners.trees.forest import Forest
 from stagewise.learners.trees.learner import Shard, TreeLearner
 from stagewise.learners.trees.team import TreeSettings, tree_team
 from stagewise.learners.trees.tree import Tree
-from stagewise.runtime.arrays import Array
+from stagewise.runtime.arrays import Array, for_kernel
 from stagewise.runtime.threads import ranges
 
 _SAMPLE_ROWS, _SAMPLE_CELLS, _LEAST_SAMPLE = 2**16, 2**23, 2**13
@@ -80,7 +80,8 @@ def boost_trees(
     """Boost one model for each fold of `judges`, on that fold's shards of `bins`.
 
     Each fold's scores begin at its `starts`, or at the problem's base. Given `shapes`, it takes the splits
-    of its trees from there, and fits only their leaves. `skip` is the number of rounds that these trees follow, which moves the random draws on.
+    of its trees from there, and fits only their leaves. `skip` is the number of rounds that these trees
+    follow, which moves the random draws on.
     """
     problem, journal = judges.problem, oversight.journal
     if not problem.loss.unit_hessian:
@@ -145,7 +146,7 @@ def _runs(
     )
     runs = []
     for learner, (a, b) in zip(team, spans, strict=True):
-        y = np.require(problem.y[:, a:b], requirements="CW")
+        y = for_kernel(problem.y[:, a:b])
         scores = problem.start_scores(a, b) if start is None else np.array(start[:, a:b], order="C")
         held = fold.held[(fold.held >= a) & (fold.held < b)]
         if loss.quantiles is not None:

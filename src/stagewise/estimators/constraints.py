@@ -65,7 +65,8 @@ def interaction_sets(constraint: Any, schema: Schema, barred: Array) -> list[lis
         sets.append(set(columns).difference(*sets))
     else:
         raise ValueError(
-            f"interaction_cst must be 'pairwise', 'no_interactions' or a list of lists of columns, not {constraint!r}."
+            f"interaction_cst must be 'pairwise', 'no_interactions' or a list of lists of columns, "
+            f"not {constraint!r}."
         )
     ends = np.append(schema.first_features, len(schema.sources))
     return [

@@ -10,10 +10,11 @@ from stagewise.boosting.oversight import Oversight, Schedule
 from stagewise.boosting.problem import Problem
 from stagewise.boosting.results import Result
 from stagewise.estimators.constraints import interaction_sets, monotone_directions
-from stagewise.estimators.fitting import FoldPlan
+from stagewise.estimators.fitted import TableEstimator
+from stagewise.estimators.folding import FoldPlan
 from stagewise.estimators.inputs import check_integer, check_number
 from stagewise.estimators.preparation import Preparation
-from stagewise.estimators.tabular import TableClassifier, TableEstimator, TableRegressor
+from stagewise.estimators.tabular import TableClassifier, TableRegressor
 from stagewise.learners.trees.binning import MOST_BINS
 from stagewise.learners.trees.team import TreeSettings
 from stagewise.tables.schema import Schema

@@ -84,7 +84,9 @@ def load(path: StrPath) -> Any:
             raise ValueError("it names an unknown estimator")
         state = decode(content["state"], arrays, (*kind._records, Splitter, Unsaved))
         parameters = state["parameters"].items()
-        model = kind(**{key: item.build() if isinstance(item, Splitter) else item for key, item in parameters})
+        model = kind(
+            **{key: item.build() if isinstance(item, Splitter) else item for key, item in parameters}
+        )
         if not all(_is_fitted_name(name) and not hasattr(kind, name) for name in state["fitted"]):
             raise ValueError("it holds an unknown attribute")
         vars(model).update(state["fitted"])

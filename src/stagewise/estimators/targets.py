@@ -46,14 +46,15 @@ def find_classes(labels: Array, peers: Peers = ALONE) -> Array:
         _distinct(np.concatenate([part for part, size in parts if size])),
         sum(n for _, n in parts),
     )
-    if any(isinstance(label, complex | float) and label % 1 != 0 for label in classes.real.tolist()):
+    if any(isinstance(label, float) and label % 1 != 0 for label in classes.real.tolist()):
         raise ValueError(
             "Unknown label type: continuous. y has fractions or infinity; use a regressor for numbers."
         )
     if len(classes) > MOST_CLASSES or len(classes) > max(_MANY_CLASSES, rows / _ROWS_PER_CLASS):
         raise ValueError(
-            f"y has too many classes: at least {len(classes):,} in {rows:,} rows. The limit is {MOST_CLASSES:,}, "
-            f"with {_ROWS_PER_CLASS} rows a class beyond {_MANY_CLASSES}. If it is a quantity, use a regressor."
+            f"y has too many classes: at least {len(classes):,} in {rows:,} rows. "
+            f"The limit is {MOST_CLASSES:,}, with {_ROWS_PER_CLASS} rows a class beyond {_MANY_CLASSES}. "
+            "If it is a quantity, use a regressor."
         )
     if len(classes) < 2:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}. A classifier needs two or more.")

@@ -25,7 +25,7 @@ def is_sparse(X: Matrix) -> bool:
 
 
 def blocks_of(X: Matrix, small: bool = False) -> Iterator[tuple[int, Matrix]]:
-    """Yield each block with the number of its first row. `small` cuts them to a size that is cheap to copy."""
+    """Yield each block with the number of its first row. `small` cuts them to a size cheap to copy."""
     start = 0
     for block in X.read() if isinstance(X, Blocks) else [X]:
         step = max(1, _BLOCK_CELLS // X.shape[1] if small else block.shape[0])

@@ -25,6 +25,11 @@ def expect_within(array: Array, name: str, low: int, high: int) -> None:
         raise ValueError(f"{name} is out of range")
 
 
+def for_kernel(array: Array, dtype: DTypeLike | None = None) -> Array:
+    """The array or a copy, contiguous and writable, so that one compiled version of a kernel serves all."""
+    return np.require(array, dtype, ["C", "W"])
+
+
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Zeros that begin on a cache line. Memory is claimed only as it is touched."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize

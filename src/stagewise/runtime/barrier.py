@@ -36,7 +36,9 @@ def _read(typing: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def _yield_core(typing: Any) -> Any:
     def emit(context: Any, builder: Any, sig: Any, args: Any) -> None:
-        builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(ir.IntType(32), []), _YIELD), [])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, ir.FunctionType(ir.IntType(32), []), _YIELD), []
+        )
 
     return types.void(), emit
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.types.misc import unliteral
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
@@ -66,7 +67,7 @@ def _define(operation: Any) -> None:
             if (kind := _common(args)) is None:
                 return None
             result = kind if operation in _ARITHMETIC else VectorType(types.boolean, kind.lanes)
-            return signature(result, *map(types.unliteral, args))
+            return signature(result, *map(unliteral, args))
 
     def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         kind = next(kind for kind in sig.args if isinstance(kind, VectorType))
@@ -125,7 +126,7 @@ def splat(typing: Any, value: Any, lanes: Any) -> Any:
     """`value` in each of `lanes` lanes."""
     if not isinstance(lanes, types.IntegerLiteral):
         return None
-    kind = VectorType(types.unliteral(value), lanes.literal_value)
+    kind = VectorType(unliteral(value), lanes.literal_value)
 
     def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         return _as_vector(context, builder, args[0], kind.dtype, kind)
@@ -140,7 +141,9 @@ def select(typing: Any, mask: Any, yes: Any, no: Any) -> Any:
         return None
 
     def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        return builder.select(args[0], *(_as_vector(context, builder, args[k], sig.args[k], kind) for k in (1, 2)))
+        return builder.select(
+            args[0], *(_as_vector(context, builder, args[k], sig.args[k], kind) for k in (1, 2))
+        )
 
     return kind(mask, yes, no), emit
 
@@ -191,7 +194,9 @@ def poke(typing: Any, array: Any, index: Any, value: Any) -> Any:
     """Write one element, without the test for a negative index."""
 
     def emit(context: Any, builder: Any, sig: Any, args: Any) -> None:
-        builder.store(context.cast(builder, args[2], value, array.dtype), address(context, builder, sig, args))
+        builder.store(
+            context.cast(builder, args[2], value, array.dtype), address(context, builder, sig, args)
+        )
 
     return types.void(array, index, value), emit
 

@@ -1,6 +1,13 @@
 """Angular spans, and the bounds and limits of boosting that follow from them."""
 
-from stagewise.theory.atoms import cell_atoms, expert_atoms, orthant_atoms, step_atoms, stump_atoms, tree_atoms
+from stagewise.theory.atoms import (
+    cell_atoms,
+    expert_atoms,
+    orthant_atoms,
+    step_atoms,
+    stump_atoms,
+    tree_atoms,
+)
 from stagewise.theory.bounds import (
     classification_error_bounds,
     nearest_neighbour_rounds,

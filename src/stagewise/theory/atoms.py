@@ -19,13 +19,17 @@ MOST_VALUES = 2**25
 def _points(X: Any) -> Array:
     points = numbers("X", X)
     if points.ndim not in (1, 2):
-        raise ValueError(f"X must be a vector, or a matrix with one point a row, not of shape {points.shape}.")
+        raise ValueError(
+            f"X must be a vector, or a matrix with one point a row, not of shape {points.shape}."
+        )
     return points.reshape(len(points), -1)
 
 
 def _check_size(atoms: int, points: Array) -> None:
     if atoms * len(points) > MOST_VALUES:
-        raise ValueError(f"The atoms on these {len(points):,} points would pass the limit of {MOST_VALUES:,} values.")
+        raise ValueError(
+            f"The atoms on these {len(points):,} points would pass the limit of {MOST_VALUES:,} values."
+        )
 
 
 def _signs(mask: Array) -> Array:
@@ -92,7 +96,7 @@ def step_atoms(X: Any, cdf: str = "logistic", scales: float | Sequence[float] | 
 
 
 def expert_atoms(X: Any, scales: float | Sequence[float] | None = None) -> Array:
-    """Mixtures of two opposite experts, a constant or one feature, under each logistic gate of `step_atoms`."""
+    """Mixtures of two opposite experts, a constant or one feature, under each gate of `step_atoms`."""
     points = _points(X)
     gates, experts = step_atoms(points, "logistic", scales), np.vstack([np.ones(len(points)), points.T])
     _check_size(len(gates) * len(experts), points)

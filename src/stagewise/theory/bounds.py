@@ -48,7 +48,9 @@ def oracle_risk(coefficients: Any, sigma: float) -> float:
 
     `coefficients` are those of the true signal under a Euclidean-orthonormal transform.
     """
-    return float(np.minimum(numbers("coefficients", coefficients) ** 2, numbers("sigma", sigma, 0) ** 2).mean())
+    return float(
+        np.minimum(numbers("coefficients", coefficients) ** 2, numbers("sigma", sigma, 0) ** 2).mean()
+    )
 
 
 def oracle_bound(coefficients: Any, sigma: float) -> float:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stagewise.runtime.arrays import Array, expect, expect_within
+from stagewise.runtime.arrays import Array, expect, expect_within, for_kernel
 from stagewise.runtime.jit import kernel
 
 SOFT_LIMIT = 3.0
@@ -52,10 +52,7 @@ class Embedding:
         )
         _embed(
             out,
-            *(
-                np.require(a, requirements="CW")
-                for a in (self.levels, self.centres, self.spreads, self.weights)
-            ),
+            *(for_kernel(a) for a in (self.levels, self.centres, self.spreads, self.weights)),
             out,
         )
         return out

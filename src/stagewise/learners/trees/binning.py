@@ -44,7 +44,7 @@ class Binner:
     def heights(self) -> Array:
         """How many bins each feature has, with the one for missing values."""
         heights = np.diff(self.edge_starts) + 2
-        for feature in np.flatnonzero(self.categorical):
+        for feature in np.flatnonzero(self.categorical).tolist():
             heights[feature] = int(self.levels_of(feature).max()) + 1
         return heights
 

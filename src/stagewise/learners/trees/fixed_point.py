@@ -97,13 +97,19 @@ def pack(c: Any, gradient: Array, hessian: Array, rows: Rows) -> int:
 
 @inner
 def draw_bag(c: Any, rows: Rows) -> int:
-    """List the rows that choose this tree's splits in `rows.index[0]`, and return how many there are."""
-    index, active, numbers, share, seed = rows.index, rows.active, rows.numbers, c.subsample, mix(c.seed, -2)
+    """List the rows that choose this tree's splits in `rows.members[0]`, and return how many there are."""
+    index, active, numbers, share, seed = (
+        rows.members,
+        rows.active,
+        rows.numbers,
+        c.subsample,
+        mix(c.seed, -2),
+    )
     if share == 1 and c.all_active:
         for i in range(len(numbers)):
             poke(index, i, i)
         return len(numbers)
-    size, chosen = 0, rows.index[1]
+    size, chosen = 0, rows.members[1]
     for i in range(len(numbers)):
         chosen[i] = (uniform(seed, numbers[i]) < share) & active[i]
     for i in range(len(numbers)):

@@ -14,7 +14,7 @@ from stagewise.learners.trees.routing import BLOCK, SCRATCH, route
 from stagewise.learners.trees.search import Search
 from stagewise.learners.trees.tree import HIGH, LANE, LEFT, LOW, RIGHT, SLOT, SUBSET, Tree
 from stagewise.learners.trees.walking import Walk, prepare_walk, walk
-from stagewise.runtime.arrays import Array, expect, expect_within
+from stagewise.runtime.arrays import Array, expect, expect_within, for_kernel
 from stagewise.runtime.jit import kernel
 from stagewise.runtime.threads import parallel_map, ranges
 from stagewise.runtime.vectors import peek
@@ -161,7 +161,7 @@ class Forest:
     @classmethod
     def join(cls, forests: Sequence["Forest"]) -> "Forest":
         """The sum of forests that share a binner, with their trees merged by round."""
-        joined = {
+        joined: dict[str, Any] = {
             name: np.concatenate([getattr(forest, name) for forest in forests])
             for name in ("splits", "gains", "subsets", "values", "weights", "outputs", "rounds")
         }
@@ -213,7 +213,7 @@ class Forest:
     @cached_property
     def _compiled(self) -> _Compiled:
         arrays = self.subsets, self.values, self.starts, self.outputs
-        return _Compiled(self.linked_splits, *(np.require(array, requirements="CW") for array in arrays))
+        return _Compiled(self.linked_splits, *(for_kernel(array) for array in arrays))
 
     @cached_property
     def walk(self) -> Walk | None:

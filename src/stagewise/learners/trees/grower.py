@@ -79,7 +79,7 @@ def _fill_orders(c: Any, bins: Any, rows: Rows, growth: Growth, mail: Array) -> 
     cells = growth.group_starts[-1]
     for k in range(c.order_count):
         node = growth.nodes[growth.orders[k, BUILT]]
-        index = rows.index[node.depth & 1, node.start :]
+        index = rows.members[node.depth & 1, node.start :]
         for plane in range(c.planes):
             histogram = mail[k, plane * cells :]
             for cell in range(cells):
@@ -138,7 +138,7 @@ def _split_nodes(c: Any, bins: Any, rows: Rows, growth: Growth, exchange: Exchan
         if not (can_split(c, left) or can_split(c, right)):
             release(c, growth.free, parent)
             continue
-        source, target = rows.index[parent.depth & 1], rows.index[left.depth & 1]
+        source, target = rows.members[parent.depth & 1], rows.members[left.depth & 1]
         column = bins.columns[column_of(bins, offer.lane)]
         middle = partition(column, offer, source, target, parent.start, parent.stop)
         left.start, left.stop, right.start, right.stop = parent.start, middle, middle, parent.stop

@@ -13,7 +13,7 @@ from stagewise.learners.trees.bins import DenseBins, SparseBins
 from stagewise.learners.trees.grower import grow
 from stagewise.learners.trees.partition import find_leaves
 from stagewise.learners.trees.tree import LEAF_FIELDS, SPLIT_FIELDS, SUBSET_BYTES, VALUE, Tree
-from stagewise.runtime.arrays import Array
+from stagewise.runtime.arrays import Array, for_kernel
 from stagewise.runtime.barrier import break_barrier
 from stagewise.runtime.jit import kernel
 from stagewise.runtime.peers import Peers
@@ -79,9 +79,9 @@ class TreeLearner:
         size, capacity = len(shard.numbers), len(growth.nodes) // 2
         self._control, self._exchange, self._tallies, self.peers = control, exchange, tallies, peers
         self._rows = state.Rows(
-            np.empty(0) if shard.weight is None else np.require(shard.weight, np.float64, "CW"),
-            np.require(shard.active, np.bool_, "CW"),
-            np.require(shard.numbers, np.uint32, "CW"),
+            np.empty(0) if shard.weight is None else for_kernel(shard.weight, np.float64),
+            for_kernel(shard.active, np.bool_),
+            for_kernel(shard.numbers, np.uint32),
             np.empty((2, size), np.int64),
             np.zeros((2, size + histograms.PADDING), np.uint32),
             np.empty(histograms.BLOCK, np.int64),
@@ -136,7 +136,7 @@ class TreeLearner:
             _add(tree.leaves, size, self._leaves[k], scores[k])
 
     def grow(self, gradient: Array, hessian: Array, output: int = 0, shape: Tree | None = None) -> Tree:
-        """Grow one tree on contiguous float64 derivatives, one for each row, or refit the leaves of `shape`."""
+        """Grow one tree on each row's contiguous float64 derivatives, or refit the leaves of `shape`."""
         room, found = self._tree, self._leaves[output]
         self._given[0] = shape is not None
         if shape is not None:

@@ -1,5 +1,7 @@
 """Finding each row's leaf, for fitting and predicting alike."""
 
+from typing import Any
+
 import numpy as np
 
 from stagewise.learners.trees.tree import (
@@ -27,7 +29,8 @@ _FEW_ROWS = 8
 def goes_right(found: int, low: int, high: int, subset: int, subsets: Array) -> int:
     """1 if a row in bin `found` goes right, else 0."""
     if subset >= 0:
-        return 1 - ((np.int64(peek(subsets, subset * SUBSET_BYTES + ((found >> 3) & 31))) >> (found & 7)) & 1)
+        byte: Any = np.int64(peek(subsets, subset * SUBSET_BYTES + ((found >> 3) & 31)))
+        return 1 - ((byte >> (found & 7)) & 1)
     return np.int64(np.uint64(found - low) > np.uint64(high - low))  # type: ignore[return-value]
 
 

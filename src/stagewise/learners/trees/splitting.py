@@ -2,7 +2,6 @@
 
 from typing import Any
 
-
 from stagewise.learners.trees.bins import WIDTH
 from stagewise.learners.trees.gains import NEVER, judge_of, worth_of_split
 from stagewise.learners.trees.state import CATEGORICAL, HEIGHT, MONOTONE, Growth

@@ -15,7 +15,10 @@ def _record(integers: str, floats: str, *others: tuple[str, type, int]) -> np.dt
 
 _RULES = "max_depth max_leaves min_rows sampled_lanes random_cuts by_error one_hot constrained"
 _PLACE = "rank threads remote all_active total_rows lane_count first_group last_group batch slots"
-_CODING = "row_bits min_row_bits unit_hessian skewed planes gradient_shift count_bits low_mask count_mask sure_low least_low"
+_CODING = (
+    "row_bits min_row_bits unit_hessian skewed planes gradient_shift count_bits "
+    "low_mask count_mask sure_low least_low"
+)
 _PROGRESS = (
     "phase given seed attempt bag node_count leaf_count open_count free_count order_count subset_count"
 )
@@ -54,7 +57,7 @@ class Rows(NamedTuple):
     active: Array  # False for the rows that are scored but not fitted
     numbers: Array  # each row's number in the whole table, which keys its random draws
     words: Array  # (planes, rows): packed derivatives
-    index: Array  # (2, rows): the rows of each node, in the half given by the parity of its depth
+    members: Array  # (2, rows): the rows of each node, in the half given by the parity of its depth
     scratch: Array
 
 

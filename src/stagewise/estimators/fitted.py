@@ -1,0 +1,94 @@
+"""From a table to the scores of a fitted model."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from stagewise.boosting.intervals import Calibration
+from stagewise.boosting.model import TableModel
+from stagewise.boosting.results import HeldOut
+from stagewise.estimators.fitting import TableFitter
+from stagewise.estimators.inputs import check_choice, check_number, check_offset
+from stagewise.estimators.scoring import predictions
+from stagewise.learners.matrices import Matrix
+from stagewise.learners.trees.walking import walk
+from stagewise.runtime.arrays import Array
+from stagewise.runtime.threads import thread_count
+from stagewise.tables.schema import Schema
+
+_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+
+
+class TableEstimator(TableFitter):
+    """Methods that regressors and classifiers share."""
+
+    schema_: Schema
+    model_: TableModel
+    held_out_: HeldOut | None
+    calibration_: Calibration | None
+    uses_offset_: bool
+    handle_unknown: str
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        return tags
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice("handle_unknown", self.handle_unknown, ["missing", "error"])
+
+    def _encode(self, X: Any) -> Matrix:
+        if "model_" not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self.schema_.encode(X, self.handle_unknown, type(self).__name__)
+
+    def _offset(self, offset: Any, rows: int) -> Array | None:
+        if offset is None and self.uses_offset_:
+            raise ValueError(
+                "This model was fitted with an offset, so it needs one to predict. Zeros leave it out."
+            )
+        return None if offset is None else check_offset(offset, rows, len(self.model_.base))
+
+    def _raw(self, matrix: Matrix, offset: Any) -> Array:
+        rows = matrix.shape[0]
+        shift = self._offset(offset, rows)
+        raw = self.model_.raw(matrix, thread_count(self.n_jobs) if rows > 16 else 1)
+        return raw if shift is None else raw + shift
+
+    def _scores(self, X: Any, offset: Any) -> Array:
+        """Shape (outputs, rows). One row of floats, as a server sends them, skips all that it can."""
+        if type(X) is np.ndarray and offset is None and X.size == getattr(self, "n_features_in_", None):
+            shortcut = self.model_.shortcut
+            if shortcut and X.shape == shortcut[0] and X.dtype in _FLOATS and X.flags.c_contiguous:
+                if not (self.uses_offset_ or self.schema_.special):
+                    raw = shortcut[1].copy()
+                    walk(shortcut[2], X, raw)
+                    return raw
+        return self._raw(self._encode(X), offset)
+
+    def _staged_raw(self, X: Any, offset: Any) -> Iterator[Array]:
+        matrix = self._encode(X)
+        shift = self._offset(offset, matrix.shape[0])
+        return (raw if shift is None else raw + shift for raw in self.model_.staged_raw(matrix))
+
+    def _calibration(self, coverage: float) -> Calibration:
+        if check_number("coverage", coverage, 0, 1) == 1:
+            raise ValueError("coverage must be below 1.")
+        if self.calibration_ is None:
+            raise ValueError(
+                "This needs held-out rows. Fit with n_estimators='auto', with cv or with eval_set."
+            )
+        return self.calibration_
+
+    def _held_out_raw(self) -> Array:
+        if vars(self).get("held_out_") is None or self.held_out_ is None:
+            raise AttributeError("oof_prediction_ exists only after a fit that held training rows out.")
+        return self.held_out_.in_row_order()
+
+    def predict_raw(self, X: Any, offset: Any = None) -> Array:
+        """Scores on the link scale: a vector, or a column for each class, target or quantile."""
+        return predictions("identity", self._scores(X, offset))
