@@ -1,13 +1,14 @@
 """Boosting the landmark smoother on the folds of a problem."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from stagewise.boosting.folds import Fold, Judges
+from stagewise.boosting.folds import Fold, Judges, whole
 from stagewise.boosting.oversight import Outcome, Oversight, Schedule
 from stagewise.boosting.problem import Problem, RowNumbers
+from stagewise.boosting.recipes import KERNEL
 from stagewise.boosting.run import Run
 from stagewise.learners.kernels.embedding import Embedding
 from stagewise.learners.kernels.landmarks import LandmarkLearner, LandmarkSum
@@ -16,7 +17,6 @@ from stagewise.runtime.arrays import Array, expect
 from stagewise.runtime.hashing import uniforms
 from stagewise.runtime.threads import parallel_map, ranges
 
-NAME = "kernel"
 _LANDMARKS = 500
 _MOST_ROWS, _MOST_SCORES = 100_000, 2**22
 _SEARCH_ROWS = 4000
@@ -59,28 +59,24 @@ class Smoother:
             self.bounds * factor,
         )
 
-
-def mean_smoother(smoothers: list[Smoother]) -> Smoother:
-    """The mean of the folds' smoothers, which differ only in their coefficients and bounds."""
-    first = smoothers[0]
-    coefficients = np.mean([smoother.landmarks.coefficients for smoother in smoothers], axis=0)
-    bounds = np.mean([smoother.bounds for smoother in smoothers], axis=0)
-    return Smoother(
-        first.embedding, LandmarkSum(first.landmarks.points, first.landmarks.gamma, coefficients), bounds
-    )
+    def last(self, outputs: int) -> "Smoother":
+        """The smoother of the last few outputs alone."""
+        sums = replace(self.landmarks, coefficients=self.landmarks.coefficients[-outputs:].copy())
+        return Smoother(self.embedding, sums, self.bounds[-outputs:].copy())
 
 
 class _Sample:
-    """Some rows of a problem, the same on every holder, repeated once for each fold."""
+    """Some rows of a problem, the same on every holder, repeated for each fold and for a fit to all."""
 
     def __init__(self, judges: Judges, X: Matrix, size: int) -> None:
         problem, table = judges.problem, RowNumbers(judges.problem.keys, judges.problem.peers)
-        chosen, count = table.sample(size, seed=3), len(judges.folds)
+        folds = [*judges.folds, Fold(whole(problem).train, np.empty(0, np.intp))]
+        chosen, count = table.sample(size, seed=3), len(folds)
         self.X = table.gather(X, chosen)
         self.weight = np.array(table.gather(problem.weights, chosen))
-        self.train = np.array([table.gather(fold.train, chosen) for fold in judges.folds])
+        self.train = np.array([table.gather(fold.train, chosen) for fold in folds])
         held = np.zeros((len(problem.keys), count), bool)
-        for k, fold in enumerate(judges.folds):
+        for k, fold in enumerate(folds):
             held[fold.held, k] = True
         y, offset = (
             None if array is None else np.tile(table.gather(array.T, chosen).T, count)
@@ -92,7 +88,7 @@ class _Sample:
 
     def boost(
         self, embedding: Embedding, gamma: float, schedule: Schedule, seed: int, oversight: Oversight
-    ) -> tuple[list[Smoother], Outcome]:
+    ) -> tuple[Smoother, Outcome]:
         problem, rows = self.judges.problem, embedding(self.X)
         candidates = np.flatnonzero(self.train.any(axis=0))
         drawn = rows[candidates[np.argsort(uniforms(seed, candidates))[: 4 * _LANDMARKS]]]
@@ -103,17 +99,15 @@ class _Sample:
         run: Run[Any] = Run(
             problem.loss, learner, problem.y, problem.start_scores(), step, held, problem.weights[held]
         )
-        outcome = oversight.run(NAME, [run], schedule, self.judges)
-        coefficients = sum(weak * size for weak, size in run.stages)
+        outcome = oversight.run(KERNEL, [run], schedule, self.judges)
+        coefficients = np.sum([weak * size for weak, size in run.stages], axis=0)
         fitted = (run.scores - problem.start_scores()).reshape(-1, *self.train.shape)
-        smoothers = []
-        for k, train in enumerate(self.train):
-            ends = np.column_stack(
-                [fitted[:, k, train].min(axis=1, initial=0), fitted[:, k, train].max(axis=1, initial=0)]
-            )
-            sums = LandmarkSum(points, gamma, np.array(coefficients)[:, k].copy())
-            smoothers.append(Smoother(embedding, sums, ends + _MARGIN * np.diff(ends) * [-1, 1]))
-        return smoothers, outcome
+        ends = [
+            extreme(fitted, axis=2, initial=0, where=self.train).T.ravel() for extreme in (np.min, np.max)
+        ]
+        bounds = np.column_stack(ends) + _MARGIN * np.outer(ends[1] - ends[0], [-1, 1])
+        sums = LandmarkSum(points, gamma, np.swapaxes(coefficients, 0, 1).reshape(len(bounds), -1))
+        return Smoother(embedding, sums, bounds), outcome
 
     def _residual_size(self, weak: Array, run: Run[Any]) -> float:
         """A loss with no curvature has gradients of size 1, so its steps take their scale from here."""
@@ -123,10 +117,11 @@ class _Sample:
 
 def boost_smoother(
     judges: Judges, X: Matrix, level_counts: Array, strength: Array, seed: int, oversight: Oversight
-) -> tuple[list[Smoother], Outcome] | None:
-    """Fit a smoother for each fold, of the width that the folds like best; None if no feature varies.
+) -> tuple[Smoother, Outcome] | None:
+    """Fit smoothers of the width that the folds like best; None if no feature varies.
 
-    The outcome's scores are those of a sample. Call this under `serial_blas`.
+    The result has the outputs of each fold in turn, and then those of a fit to all training rows. The
+    outcome's scores are those of a sample. Call this under `serial_blas`.
     """
     problem: Problem = judges.problem
     most = min(_MOST_ROWS, _MOST_SCORES // (len(judges.folds) * len(problem.base)))
@@ -135,7 +130,7 @@ def boost_smoother(
     embedding = Embedding.fit(search.X[search.train.any(axis=0)], level_counts, strength)
     if not (embedding.weights.any() and search.judges.total and search.train.any(axis=1).all()):
         return None
-    tried: dict[int, tuple[list[Smoother], Outcome]] = {}
+    tried: dict[int, tuple[Smoother, Outcome]] = {}
     wanted = [1, 2]
     while wanted and not (tried and oversight.over(problem.peers)):  # walk downhill along the widths
         at = wanted.pop()

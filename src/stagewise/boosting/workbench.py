@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from stagewise.boosting.derived import Derived
-from stagewise.boosting.folds import Fold, Judges
+from stagewise.boosting.folds import Fold, Judges, whole
 from stagewise.boosting.statistics import CrossFitter, Levels
 from stagewise.boosting.trees import Bins, find_layout, shard_spans
 from stagewise.learners.matrices import Blocks, Matrix, blocks_of, take_columns
@@ -33,7 +34,7 @@ class Workbench:
         max_bins: int = 255,
     ) -> None:
         problem = judges.problem
-        self.judges, self.threads = judges, threads
+        self.judges, self.in_time, self.threads = judges, in_time, threads
         self.replaced = np.flatnonzero(problem.level_counts > FEW_LEVELS)
         sets = [(feature,) for feature in self.replaced.tolist()] + list(combinations)
         needed = np.unique([feature for one in sets for feature in one]).astype(np.intp)
@@ -86,6 +87,14 @@ class Workbench:
     def bin(self, statistics: Array, folds: int) -> Bins:
         X = self.matrix(statistics)
         return self.layout.bin_rows(X, shard_spans(self.judges.problem, X, folds, self.threads))
+
+    @cached_property
+    def whole_bins(self) -> Bins:
+        """The bins for a fit to all training rows."""
+        if not self._levels:
+            return self.bins[0]
+        folds = len(self.judges.folds)
+        return self.bin(self.statistics(folds, whole(self.judges.problem)), 1 if self.in_time else folds)
 
     def shared_matrix(self) -> Matrix:
         """One matrix for all folds, in which a held-out row has the statistics of the fold that holds it."""

@@ -1,0 +1,129 @@
+"""The default model: trees and a kernel smoother, boosted on the same folds and blended."""
+
+import math
+import time
+
+import numpy as np
+
+from stagewise.boosting.blend import blend_weights
+from stagewise.boosting.evidence import Leftovers
+from stagewise.boosting.folds import Judges, time_ordered
+from stagewise.boosting.members import KernelMember, TreeMember, fit_kernel
+from stagewise.boosting.model import TableModel
+from stagewise.boosting.oversight import Oversight
+from stagewise.boosting.problem import Problem
+from stagewise.boosting.recipes import BLENDED_ROWS, GREEDY, ON_KERNEL, RANDOM, pilot_recipe, tree_recipe
+from stagewise.boosting.results import Member, Result, mean_by_row
+from stagewise.boosting.workbench import Workbench
+from stagewise.learners.matrices import is_sparse
+from stagewise.learners.trees.forest import Forest
+from stagewise.learners.trees.team import TreeSettings
+from stagewise.runtime.arrays import Array
+from stagewise.runtime.blas import serial_blas
+
+_ROWS_FOR_EVIDENCE = 300
+_SHARE_FOR_FOLDS, _SHARE_FOR_FOLDS_IN_TIME = 0.8, 0.5  # of a time limit; the rest brings in all rows
+
+AnyMember = TreeMember | KernelMember
+
+
+def fit_default(judges: Judges, given: TreeSettings, oversight: Oversight) -> Result:
+    """`given` holds the seed and the user's constraints."""
+    problem, deadline = judges.problem, oversight.deadline
+    in_time = judges.holds_training_rows and problem.peers.count == 1 and time_ordered(judges.folds)
+    if deadline < math.inf and judges.holds_training_rows:
+        share = _SHARE_FOR_FOLDS_IN_TIME if in_time else _SHARE_FOR_FOLDS
+        oversight.deadline -= (1 - share) * max(0.0, deadline - time.monotonic())
+    alone = _why_greedy_alone(problem)
+    with serial_blas():
+        bench = Workbench(judges, in_time, given.seed, oversight.threads)
+        if not alone and judges.total >= _ROWS_FOR_EVIDENCE:
+            bench = _enriched(bench, given, oversight)
+        members: list[AnyMember] = [
+            greedy := TreeMember(GREEDY, bench, tree_recipe(GREEDY, problem, given), oversight)
+        ]
+        if not alone and judges.total:
+            members += _others(greedy, given, oversight)
+        weights = blend_weights(judges, [member.outcome.scores for member in members])
+    oversight.deadline = deadline
+    for weight, member in zip(weights, members, strict=True):
+        if weight and isinstance(member, TreeMember) and judges.holds_training_rows:
+            member.take_all_rows(oversight)
+    result = _result(bench, members, weights)
+    result.notes += filter(None, [alone or _why_no_kernel(problem, given)])
+    return result
+
+
+def _why_greedy_alone(problem: Problem) -> str | None:
+    if problem.peers.count > 1:
+        return "On a cluster the default model has one member, greedy trees, and one fold."
+    if problem.rows.total > BLENDED_ROWS:
+        return f"Past {BLENDED_ROWS:,} rows the default model has one member, greedy trees."
+    return None
+
+
+def _why_no_kernel(problem: Problem, given: TreeSettings) -> str | None:
+    if given.monotone is not None or given.interactions is not None:
+        return "The kernel smoother cannot honour constraints, so the blend has only trees."
+    if is_sparse(problem.X):
+        return "The kernel smoother needs a dense table, so the blend has only trees."
+    return None
+
+
+def _enriched(bench: Workbench, given: TreeSettings, oversight: Oversight) -> Workbench:
+    """The workbench with the combinations of features that explain what a pilot model leaves over."""
+    judges, problem = bench.judges, bench.judges.problem
+    if is_sparse(problem.X) or np.count_nonzero(problem.level_counts) < 2:
+        return bench
+    pilot = TreeMember("pilot", bench, pilot_recipe(problem, given), oversight)
+    if oversight.over(problem.peers):
+        return bench
+    leftovers = Leftovers(problem, *mean_by_row(judges, pilot.outcome.scores))
+    combinations = leftovers.combinations(bench.derived.credit(pilot.forest().importances()))
+    if not combinations:
+        return bench
+    return Workbench(judges, bench.in_time, given.seed, oversight.threads, combinations)
+
+
+def _others(greedy: TreeMember, given: TreeSettings, oversight: Oversight) -> list[AnyMember]:
+    """The members after the first, in the order of what they usually add, while there is time."""
+    bench, problem = greedy.bench, greedy.bench.judges.problem
+    members: list[AnyMember] = []
+    kernel = None
+    if not (_why_no_kernel(problem, given) or oversight.over(problem.peers)):
+        kernel = fit_kernel(bench, greedy.forest().importances(), given.seed, oversight)
+        members += filter(None, [kernel])
+    for name, start in (ON_KERNEL, kernel), (RANDOM, None):
+        if (start or name == RANDOM) and not oversight.over(problem.peers):
+            rival = min(member.outcome.best for member in (greedy, *members))
+            members.append(
+                TreeMember(name, bench, tree_recipe(name, problem, given), oversight, start, rival)
+            )
+    return members
+
+
+def _result(bench: Workbench, members: list[AnyMember], weights: Array) -> Result:
+    judges, problem, outputs = bench.judges, bench.judges.problem, len(bench.judges.problem.base)
+    forests, smoother, smoothing, scores, summaries = [Forest.of(bench.layout, [], outputs)], None, 0.0, 0, []
+    for weight, member in zip(weights.tolist(), members, strict=True):
+        outcome = member.outcome
+        loss = judges.criterion(judges.collect(outcome.scores)) if judges.total else math.nan
+        summaries.append(Member(member.name, weight, outcome.rounds, loss))
+        scores = scores + weight * outcome.scores
+        if isinstance(member, TreeMember) and weight:
+            forests.append(member.forest().scaled(weight))
+        kernel = member.kernel if isinstance(member, TreeMember) else member
+        if kernel and weight:
+            smoother, smoothing = kernel.smoother, smoothing + weight
+    model = TableModel(
+        problem.loss.link,
+        problem.base,
+        Forest.join(forests),
+        bench.derived if bench.derived.parents else None,
+        smoother and smoother.scaled(smoothing),
+    )
+    greedy = members[0]
+    assert isinstance(greedy, TreeMember)
+    importances = bench.derived.credit(greedy.forest().importances())
+    history = {member.name: member.outcome.history[1:] for member in members if judges.total}
+    return Result(model, judges, np.asarray(scores), importances, summaries, history)

@@ -1,0 +1,57 @@
+"""How the default model spends its time: its folds, and the settings of its trees, by the table's size."""
+
+from dataclasses import dataclass, replace
+
+from stagewise.boosting.oversight import Schedule
+from stagewise.boosting.problem import Problem
+from stagewise.learners.trees.team import TreeSettings
+
+GREEDY, RANDOM, KERNEL, ON_KERNEL = "trees", "random trees", "kernel", "trees on kernel"
+BLENDED_ROWS = 4_000_000
+"""Past this many rows the other members add little to greedy trees, and would double the memory."""
+_SMALL_ROWS, _ROWS_FOR_ALL_FOLDS, _LARGE_ROWS, _HELD_ROWS = 8000, 60_000, 150_000, 100_000
+_MOST_ROUNDS = 5000
+
+
+@dataclass(frozen=True)
+class TreeRecipe:
+    settings: TreeSettings
+    rate: float
+    schedule: Schedule
+
+
+def fold_counts(problem: Problem) -> tuple[int, int]:
+    """Into how many parts the rows are dealt, and how many of those are held out in turn."""
+    rows = problem.rows.total
+    if rows > _LARGE_ROWS or problem.peers.count > 1:
+        return max(5, rows // _HELD_ROWS), 1
+    return 5, 5 if rows <= _ROWS_FOR_ALL_FOLDS else 2
+
+
+def tree_recipe(name: str, problem: Problem, given: TreeSettings) -> TreeRecipe:
+    """The recipe of one member. `given` holds the seed and the user's constraints."""
+    rows = problem.rows.total
+    leaves, rate = (31, 0.04) if rows <= _SMALL_ROWS else (63, 0.06) if rows <= _LARGE_ROWS else (127, 0.1)
+    settings = replace(
+        given,
+        max_depth=None,
+        max_leaf_nodes=leaves,
+        min_samples_leaf=min(5, 1 + rows // 25),
+        max_features=0.5,
+        subsample=0.8,
+        l2=1.0,
+        category_smoothing=10.0,
+    )
+    if name == RANDOM:
+        least = min(2, settings.min_samples_leaf)
+        settings = replace(settings, random_cuts=True, max_features=1.0, min_samples_leaf=least)
+        rate *= 1.6
+    if problem.peers.count > 1:  # a round trip for each level, not for each leaf
+        settings = replace(settings, max_depth=leaves.bit_length() + 1, max_leaf_nodes=None)
+    seed = given.seed + 100_000 * (GREEDY, RANDOM, ON_KERNEL).index(name)
+    return TreeRecipe(replace(settings, seed=seed), rate, Schedule(_MOST_ROUNDS, round(1.6 / rate)))
+
+
+def pilot_recipe(problem: Problem, given: TreeSettings) -> TreeRecipe:
+    """Greedy trees in a few long steps: enough to show what the table's own features leave over."""
+    return replace(tree_recipe(GREEDY, problem, given), rate=0.3, schedule=Schedule(40, 4, 2e-3))
