@@ -2,12 +2,40 @@
 
 from typing import Any
 
+import numpy as np
+
+from stagewise.boosting.attribution import attribute
 from stagewise.estimators.fitted import TableEstimator
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.threads import thread_count
+
+MOST_VALUES = 2**29
 
 
 class Inspectable(TableEstimator):
     """Methods that show how a model reaches its predictions."""
+
+    def explain(self, X: Any, offset: Any = None) -> Array:
+        """Shapley values, shape (rows, columns + 1). The last is the base value, the same for every row.
+
+        A row sums to `predict_raw`. Several classes, targets or quantiles add a last axis. An `offset`
+        gets a column of its own, just before the base value.
+        """
+        matrix = self._encode(X)
+        rows, width, outputs = matrix.shape[0], self.schema_.width, len(self.model_.base)
+        shift = self._offset(offset, rows)
+        columns = width + 1 + (shift is not None)
+        if rows * columns * outputs > MOST_VALUES:
+            raise ValueError(
+                f"The result would have {rows * columns * outputs:,} values, and the limit is "
+                f"{MOST_VALUES:,}. Explain at most {MOST_VALUES // (columns * outputs):,} rows at a time."
+            )
+        out = np.empty((rows, columns, outputs))
+        threads = thread_count(self.n_jobs)
+        out[:, -1] = attribute(self.model_, self.schema_.sources, matrix, out[:, :width], threads)
+        if shift is not None:
+            out[:, width] = shift.T
+        return out[:, :, 0] if outputs == 1 else out
 
     def apply(self, X: Any) -> Array:
         """Each row's leaf in each tree, shape (rows, trees)."""

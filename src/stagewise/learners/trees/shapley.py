@@ -1,0 +1,225 @@
+"""Exact path-dependent Shapley values of a forest.
+
+With each player present with chance t, a row goes left at a split with some chance: the left side's share
+of the weight, moved towards the row's own side by the chance that the split's player is present. The
+derivative of the tree's mean by that player's t takes one pass down the tree and one pass up, and
+`runtime.quadrature` integrates it.
+
+A vector's lanes hold eight rows at one value of t or, if rows are few, one row at eight values.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stagewise.learners.trees.forest import Forest
+from stagewise.learners.trees.routing import _outside
+from stagewise.learners.trees.tree import HIGH, LANE, LEFT, LOW, SUBSET
+from stagewise.runtime.arrays import Array, aligned_zeros, for_kernel
+from stagewise.runtime.jit import inline, kernel
+from stagewise.runtime.quadrature import nodes_needed, rule
+from stagewise.runtime.vectors import load, select, splat, store
+
+_LANES, _BLOCK = 8, 64
+_FEW_ROWS = 3
+_STRAYED, _LEFT, _RIGHT = range(3)  # strayed: the row left this path at an earlier split by the same player
+
+# A tree's splits have places from 1 on. Place 0 stands for a leaf, or for no split.
+_FORK = np.dtype(
+    [
+        ("share", "f8"),  # of the weight, on the left
+        ("reach", "f8"),  # the product of the shares along the path, at this player's earlier splits
+        ("values", "f8", 2),  # of the children that are leaves
+        ("children", "i4", 2),
+        ("player", "i4"),
+        ("earlier", "i4"),  # the last split above by the same player
+        ("turn", "i4"),  # the side that the path took there
+        ("lane", "i4"),
+        ("subset", "i4"),
+        ("low", "u2"),
+        ("high", "u2"),
+    ]
+)
+_WEIGHT, _MEAN, _PARENT, _TURN, _PLAYERS = range(5)
+
+
+class _Trees(NamedTuple):
+    forks: Array
+    subsets: Array
+    starts: Array
+    outputs: Array
+    rules: Array  # chances and weights, a vector for each pass over a tree
+    passes: Array  # for each tree, where its passes begin and end in `rules`
+
+
+@kernel
+def _weigh(
+    splits: Array, starts: Array, values: Array, weights: Array, forks: Array, notes: Array, means: Array
+) -> None:
+    """Fill in the forks' children and shares, and find each tree's mean."""
+    for t in range(len(means)):
+        first, means[t] = starts[t], values[starts[t] + t]
+        for s in range(starts[t + 1] - first - 1, -1, -1):
+            fork = forks[first + s]
+            for side in range(2):
+                child = splits[first + s, LEFT + side]
+                if child < 0:
+                    leaf = first + t + ~child
+                    fork.values[side] = notes[child, _MEAN] = values[leaf]
+                    notes[child, _WEIGHT] = weights[leaf]
+                else:
+                    fork.children[side] = child + 1
+            left, right = notes[splits[first + s, LEFT]], notes[splits[first + s, LEFT + 1]]
+            total = left[_WEIGHT] + right[_WEIGHT]
+            fork.share = left[_WEIGHT] / total if 0 < total < np.inf else 0.5
+            means[t] = right[_MEAN] + fork.share * (left[_MEAN] - right[_MEAN])
+            notes[s, _WEIGHT], notes[s, _MEAN] = total, means[t]
+
+
+@kernel
+def _trace(starts: Array, forks: Array, notes: Array, most_players: Array) -> None:
+    """Link each fork to its player's earlier split, and count the players on each tree's fullest path."""
+    for t in range(len(most_players)):
+        tree = forks[starts[t] : starts[t + 1]]
+        notes[1, _PARENT] = notes[0, _PLAYERS] = 0
+        for place in range(1, len(tree) + 1):
+            fork, below = tree[place - 1], place
+            while notes[below, _PARENT] and tree[notes[below, _PARENT] - 1].player != fork.player:
+                below = notes[below, _PARENT]
+            fork.earlier, fork.turn, fork.reach = notes[below, _PARENT], _LEFT, 1.0
+            if fork.earlier:
+                above, fork.turn = tree[fork.earlier - 1], notes[below, _TURN]
+                fork.reach = above.reach * (above.share if fork.turn == _LEFT else 1 - above.share)
+            notes[place, _PLAYERS] = notes[notes[place, _PARENT], _PLAYERS] + (fork.earlier == 0)
+            most_players[t] = max(most_players[t], notes[place, _PLAYERS])
+            for side in range(2):
+                notes[fork.children[side], _PARENT], notes[fork.children[side], _TURN] = place, _LEFT + side
+
+
+@inline
+def _take_turns(tree: Array, subsets: Array, columns: Array, first: int, turns: Array) -> None:
+    """Note the side that each row of a block takes at each split."""
+    for s in range(len(tree)):
+        fork = tree[s]
+        bins = load(columns, fork.lane * columns.shape[1] + first, _BLOCK)
+        if fork.subset < 0:
+            right = bins - fork.low > fork.high - fork.low
+        else:
+            right = _outside(bins, subsets, fork.subset, fork.high)
+        on_path = load(turns, fork.earlier * _BLOCK, _BLOCK) == fork.turn
+        store(turns, (s + 1) * _BLOCK, select(on_path, select(right, _RIGHT, (bins & 0) + _LEFT), _STRAYED))
+
+
+@inline
+def _pull(turns: Array, at: int, share: float) -> Any:
+    """How much knowing the player raises the chance of going left."""
+    turn = load(turns, at, _LANES)
+    return select(turn == _LEFT, 1 - share, select(turn == _RIGHT, -share, splat(0.0, _LANES)))
+
+
+@inline
+def _descend(tree: Array, turns: Array, t: Any, width: int, work: Array) -> None:
+    """Write each split's chance of being reached, times the root's entry, into `work`."""
+    for s in range(len(tree)):
+        fork = tree[s]
+        share, left, right = fork.share, fork.children[0] * width, fork.children[1] * width
+        present = t / (fork.reach + t * (1 - fork.reach))
+        for i in range(0, width, _LANES):
+            here = load(work, (s + 1) * width + i, _LANES)
+            leftward = here * (share + present * _pull(turns, (s + 1) * _BLOCK + i, share))
+            store(work, left + i, leftward)
+            store(work, right + i, here - leftward)
+
+
+@inline
+def _ascend(tree: Array, turns: Array, t: Any, width: int, work: Array, sums: Array) -> None:
+    """Replace each split's chance by the mean of the leaves below it, and credit its player."""
+    for i in range(0, width, _LANES):
+        store(work, i, splat(0.0, _LANES))
+    for s in range(len(tree) - 1, -1, -1):
+        fork = tree[s]
+        share, left, right = fork.share, fork.children[0] * width, fork.children[1] * width
+        left_leaf, right_leaf, player = fork.values[0], fork.values[1], fork.player * width
+        scale = 1 / (fork.reach + t * (1 - fork.reach))
+        present, slope = t * scale, fork.reach * scale * scale
+        for i in range(0, width, _LANES):
+            on_right = load(work, right + i, _LANES) + right_leaf
+            gap = load(work, left + i, _LANES) + left_leaf - on_right
+            pull, at = _pull(turns, (s + 1) * _BLOCK + i, share), (s + 1) * width + i
+            store(
+                sums, player + i, load(sums, player + i, _LANES) + load(work, at, _LANES) * slope * pull * gap
+            )
+            store(work, at, on_right + gap * (share + present * pull))
+
+
+@kernel
+def _attribute(
+    trees: _Trees, begin: int, end: int, columns: Array, first: int, turns: Array, work: Array, sums: Array
+) -> None:
+    """Add some trees' values to `sums`, (outputs, players, lanes), for a block of lanes from `first` on."""
+    width = sums.shape[2]
+    for number in range(begin, end):
+        tree = trees.forks[trees.starts[number] : trees.starts[number + 1]]
+        _take_turns(tree, trees.subsets, columns, first, turns)
+        for at in range(trees.passes[number, 0], trees.passes[number, 1], _LANES):
+            t = load(trees.rules[0], at, _LANES)
+            for i in range(0, width, _LANES):
+                store(work, width + i, load(trees.rules[1], at, _LANES))
+            _descend(tree, turns, t, width, work)
+            _ascend(tree, turns, t, width, work, sums[trees.outputs[number]])
+
+
+class TreeGame:
+    """A forest's game, in which feature f is known if player `owners[f]` is present.
+
+    `players` lists those that the trees use, and `base` has each output's mean when all are absent.
+    """
+
+    def __init__(self, forest: Forest, owners: Array) -> None:
+        self._forest, splits, starts = forest, forest.linked_splits, for_kernel(forest.starts)
+        self.players, numbers = np.unique(owners[forest.search.features], return_inverse=True)
+        forks = np.zeros(len(splits), _FORK)
+        for name, field in ("lane", LANE), ("subset", SUBSET), ("low", LOW), ("high", HIGH):
+            forks[name] = splits[:, field]
+        forks["player"] = numbers[splits[:, LANE]]
+        self._places = int(np.diff(starts).max(initial=0)) + 2
+        means, most_players = np.empty(len(forest.outputs)), np.zeros(len(forest.outputs), np.int64)
+        leaves = for_kernel(forest.values), for_kernel(forest.weights)
+        _weigh(splits, starts, *leaves, forks, np.empty((2 * self._places, 2)), means)
+        _trace(starts, forks, np.zeros((self._places, 5), np.int64), most_players)
+        self.base = np.bincount(forest.outputs, means, forest.output_count)
+        nodes, arrays = (
+            nodes_needed(most_players),
+            (for_kernel(forest.subsets), starts, for_kernel(forest.outputs)),
+        )
+        self._trees = {copies: _Trees(forks, *arrays, *_passes(nodes, copies)) for copies in (1, _LANES)}
+        self.cost = int(nodes @ np.diff(starts))
+        """Roughly the nanoseconds that a row takes."""
+
+    def values(self, X: Any, part: int = 0, parts: int = 1) -> Array:
+        """Shape (rows, players, outputs), for a float matrix, dense or CSR, and one part of the trees."""
+        forest, rows = self._forest, X.shape[0]
+        copies = _LANES if rows <= _FEW_ROWS else 1
+        begin, end = (len(forest.outputs) * k // parts for k in (part, part + 1))
+        out = np.empty((rows, len(self.players), forest.output_count))
+        turns = np.full(self._places * _BLOCK, _LEFT, forest.search.dtype)
+        work = aligned_zeros((self._places * _BLOCK,), np.float64)
+        for start, stop, columns in forest.chunks(X, 0, rows):
+            if copies > 1:
+                columns[:, : rows * copies] = columns[:, :rows].repeat(copies, axis=1)
+            for first in range(0, stop - start, _BLOCK):
+                size = min(_BLOCK, stop - start - first)
+                width = -(-size * copies // _LANES) * _LANES
+                sums = aligned_zeros((forest.output_count, len(self.players), width), np.float64)
+                _attribute(self._trees[copies], begin, end, columns, first, turns, work, sums)
+                by_row = sums.reshape(*sums.shape[:2], -1, copies).sum(axis=3)
+                out[start + first : start + first + size] = by_row[:, :, :size].T
+        return out
+
+
+def _passes(nodes: Array, copies: int) -> tuple[Array, Array]:
+    """The `rules` and `passes` of trees that need so many `nodes`, if a row takes `copies` lanes."""
+    sizes, kinds = np.unique(-(-nodes // copies) * copies, return_inverse=True)
+    rules = np.hstack([np.empty((2, 0)), *(rule(size) for size in sizes.tolist() if size)])
+    bounds = np.column_stack([np.cumsum(sizes) - sizes, np.cumsum(sizes)]) * (_LANES // copies)
+    return rules.repeat(_LANES // copies, axis=1), bounds[kinds]
