@@ -8,17 +8,52 @@ from typing import Any
 import pyarrow as pa
 
 import stagewise
+from stagewise.cli.roles import Roles
+from stagewise.runtime.arrays import Array
 from stagewise.tables.files import ReadOptions, TableFile
 from stagewise.tables.levels import LevelMatcher
 from stagewise.tables.options import note
 from stagewise.tables.schema import Column, Schema
 
+_NO_OFFSET = {"offset": None, "exposure": None}
 
-def load_predictor(path: Path) -> Any:
+
+def load_predictor(path: Path, offset: str | None = None, exposure: str | None = None) -> Any:
+    """Load a model. Columns named for its `offset` or `exposure` replace those of the fit."""
     model = stagewise.load(path)
     if not hasattr(model, "predict"):
         raise ValueError(f"{path} holds a {type(model).__name__}, which makes no predictions.")
+    if offset or exposure:
+        if not getattr(model, "uses_offset_", False):
+            raise ValueError(f"{path} was fitted without an offset or an exposure.")
+        if exposure and model.model_.link != "log":
+            raise ValueError("--exposure needs a model with the loss poisson, gamma or tweedie.")
+        given = {role: name for role, name in (("offset", offset), ("exposure", exposure)) if name}
+        known = getattr(model, "source_", None)
+        known = known if isinstance(known, dict) else {}
+        model.source_ = known | given if all(map(known.get, given)) else known | _NO_OFFSET | given
     return model
+
+
+def target_count(model: Any) -> int | None:
+    """How many columns the model was fitted to predict, if it says."""
+    inner = getattr(model, "model_", None)
+    if not hasattr(inner, "link"):
+        return None
+    return 1 if inner.link in ("softmax", "sorted") else len(inner.base)  # type: ignore[union-attr]
+
+
+def offset_roles(model: Any, file: TableFile, **others: Any) -> Roles:
+    """The file's columns for the model's offset, among other roles."""
+    names = {role: name for role in _NO_OFFSET if (name := remembered(model, role, str))}
+    if getattr(model, "uses_offset_", False) and not names:
+        raise ValueError("The model was fitted with an offset. Name its column with --offset or --exposure.")
+    return Roles(**others | {role: file.find(name)[0] for role, name in names.items()})
+
+
+def shift(offset: Array | None) -> dict[str, Array]:
+    """Keyword arguments for a model's methods. Not every model takes an offset."""
+    return {} if offset is None else {"offset": offset}
 
 
 def remembered(model: Any, key: str, kind: type) -> Any:
@@ -90,8 +125,7 @@ def feature_batches(
         matched = [matchers[name].match(values[name]) if name in matchers else values[name] for name in names]
         X = pa.table(matched, [column.name for column in schema.columns])
         yield X if schema.names or hasattr(model, "schema_") else schema.encode(X), raw
-    if raw is None:
-        raise ValueError(f"{file.path} has no rows of data.")
+    file.require_rows(0 if raw is None else len(raw))
     for name, matcher in matchers.items():
         if matcher.unseen:
             note(

@@ -1,21 +1,22 @@
 """`stagewise fit`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-import stagewise
-from stagewise.cli.flags import Data, check_output, column, find_columns
-from stagewise.cli.terminal import print_table, progress, say
-from stagewise.tables.options import ReadOptions, note
+from stagewise.cli.flags import Data, Exposure, Offset, check_output, column, find_columns
+from stagewise.cli.terminal import progress, say
+from stagewise.tables.options import ReadOptions
 
 if TYPE_CHECKING:
+    from stagewise.cli.roles import Roles
+    from stagewise.cli.settings import Settings
     from stagewise.cli.training import Training
-
-_MOST_LINES = 100
-_STRONGEST = 10
+    from stagewise.tables.files import TableFile
 
 
 class Task(StrEnum):
@@ -23,9 +24,13 @@ class Task(StrEnum):
     classification = "classification"
 
 
+def _flag(metavar: str, help: str, **limits: Any) -> Any:
+    return typer.Option(metavar=metavar, help=help, **limits)
+
+
 def command(
     data: Data,
-    target: Annotated[str, column("The column to predict.", "--target", "-t")],
+    target: Annotated[list[str], column("The column to predict. Repeatable.", "--target", "-t")],
     options: ReadOptions,
     output: Annotated[
         Path | None,
@@ -36,46 +41,76 @@ def command(
     categorical: Annotated[list[str] | None, column("Read this column as a category. Repeatable.")] = None,
     numeric: Annotated[list[str] | None, column("Read this column as numbers. Repeatable.")] = None,
     weight: Annotated[str | None, column("The weight of each row.")] = None,
-    group: Annotated[str | None, column("Rows with the same value stay in one fold.")] = None,
-    time: Annotated[str | None, column("Validate on later rows only, in the order of this column.")] = None,
+    offset: Offset = None,
+    exposure: Exposure = None,
     skip_unlabelled: Annotated[
         bool, typer.Option("--skip-unlabelled", help="Leave out rows with no target.")
     ] = False,
-    scoring: Annotated[
-        str | None, typer.Option(help="A scikit-learn score to stop on, such as roc_auc.")
+    loss: Annotated[
+        str | None,
+        _flag("NAME", "squared_error, absolute_error, huber, quantile, poisson, gamma or tweedie."),
     ] = None,
-    time_limit: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="Stop the fit after this long.")
+    quantile: Annotated[list[str] | None, _flag("LEVEL", "Predict these quantiles, such as 0.1,0.9.")] = None,
+    class_weight: Annotated[
+        list[str] | None, _flag("LABEL=WEIGHT", "A class's weight, or the word balanced. Repeatable.")
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The seed of all random choices.")] = 0,
-    threads: Annotated[
-        int | None, typer.Option(min=1, help="By default, one for each available core.")
+    monotone: Annotated[
+        list[str] | None, _flag("COLUMN=up|down", "Predictions only rise, or only fall, with it. Repeatable.")
     ] = None,
+    interactions: Annotated[
+        list[str] | None, _flag("COLUMN,...", "Columns that may interact; or pairwise, or none. Repeatable.")
+    ] = None,
+    folds: Annotated[int | None, _flag("N", "The number of folds.", min=2, max=1000)] = None,
+    group: Annotated[str | None, column("Rows with the same value stay in one fold.")] = None,
+    time: Annotated[str | None, column("Validate on later rows only, in the order of this column.")] = None,
+    validation: Annotated[Path | None, _flag("FILE", "Stop on this table, in place of folds.")] = None,
+    scoring: Annotated[str | None, _flag("NAME", "A scikit-learn score to stop on, such as roc_auc.")] = None,
+    time_limit: Annotated[float | None, _flag("SECONDS", "Stop the fit after this long.")] = None,
+    compact: Annotated[
+        bool, typer.Option("--compact", help="Save one small tree ensemble that imitates the model.")
+    ] = False,
+    checkpoint: Annotated[Path | None, _flag("FILE", "Keep progress here, and resume from it.")] = None,
+    scheduler: Annotated[str | None, _flag("ADDRESS", "Read and fit on this Dask cluster.")] = None,
+    seed: Annotated[int, _flag("N", "The seed of all random choices.", min=0, max=2**32 - 1)] = 0,
+    threads: Annotated[int | None, _flag("N", "By default, one for each available core.", min=1)] = None,
 ) -> None:
     """Fit the default model to a table, and save it."""
-    import pyarrow as pa
-
-    from stagewise.cli.training import Roles, load_training
+    from stagewise.cli.roles import Roles
+    from stagewise.cli.settings import Settings
+    from stagewise.cli.summary import describe, summarize
+    from stagewise.cli.training import load_validation
     from stagewise.tables.files import TableFile
 
-    pa.set_cpu_count(threads or pa.cpu_count())
-    file = TableFile(data, options)
+    plain = {"scoring": scoring, "time_limit": time_limit, "random_state": seed, "n_jobs": threads}
+    settings = Settings(loss, quantile, class_weight, monotone, interactions, folds, bool(exposure), plain)
+    if validation and (folds or group or time):
+        raise ValueError(
+            "--validation takes the place of folds, so --folds, --group and --time do not apply."
+        )
+    file, judging = TableFile(data, options), validation and TableFile(validation, options)
     output = output or _default_output(data)
-    check_output(output, *file.paths)
-    weight, group, time = (file.find(name)[0] if name else None for name in (weight, group, time))
-    kinds = dict.fromkeys(find_columns(file, categorical), "category")
-    for name in find_columns(file, numeric):
-        if kinds.setdefault(name, "number") != "number":
-            raise ValueError(f"Column {name!r} cannot be both --categorical and --numeric.")
+    _check_outputs(output, checkpoint, [*file.paths, *(judging.paths if judging else ())])
+    singles = {"weight": weight, "group": group, "time": time, "offset": offset, "exposure": exposure}
+    named: dict[str, Any] = {role: file.find(name)[0] for role, name in singles.items() if name}
     roles = Roles(
-        file.find(target)[0], task, weight, group, time, find_columns(file, drop), kinds, skip_unlabelled
+        find_columns(file, target),
+        settings.task(task and task.value),
+        drop=find_columns(file, drop),
+        kinds=_declared(file, categorical, numeric),
+        skip_unlabelled=skip_unlabelled,
+        **named,
     )
-    training = load_training(file, roles)
-    describe(training, chosen=task is None)
-    model = fit_model(training, scoring=scoring, time_limit=time_limit, random_state=seed, n_jobs=threads)
-    model.save(output)
-    summarize(model, training)
+    with _loaded(file, roles, scheduler, threads) as training:
+        describe(training.reading, settings.loss_name, chosen=roles.task is None)
+        eval_set = load_validation(training, judging) if judging else None
+        model = _fit(training, settings, eval_set, checkpoint)
+        saved = model.compact(training.X) if compact else model
+        saved.source_ = training.reading.source
+        saved.save(output)
+        summarize(model, training, eval_set)
     say()
+    if compact:
+        say(f"The scores are the blend's. The compact model imitates it in {saved.n_estimators_:,} rounds.")
     say(f"Saved the model to {output}")
 
 
@@ -88,52 +123,40 @@ def _default_output(data: Path) -> Path:
     return Path(f"{name}.model")
 
 
-def describe(training: "Training", chosen: bool) -> None:
-    """Print how each column was read, and the task."""
-    say(f"Read {len(training.y):,} rows and {len(training.readings):,} columns.")
-    shown = list(training.readings.items())
-    if len(shown) > _MOST_LINES:
-        shown = [(name, reading) for name, reading in shown if not reading.startswith("number")]
-        shown.append((f"{len(training.readings) - len(shown):,} others", "number"))
-    print_table(("Column", "Read as"), shown)
-    say()
-    line = f"Task: {training.task} of {training.source['target']!r}"
-    if training.task == "classification":
-        line += f", {len(set(training.y.tolist()))} classes"
-    other = "regression" if training.task == "classification" else "classification"
-    say(line + (f" (--task {other} overrides this)." if chosen and training.y.dtype.kind in "if" else "."))
+def _check_outputs(output: Path, checkpoint: Path | None, inputs: list[Path]) -> None:
+    for path in output, checkpoint:
+        check_output(path, *inputs)
+    if checkpoint is not None and checkpoint.resolve() == output.resolve():
+        raise ValueError("--checkpoint and --output must name different files.")
 
 
-def fit_model(training: "Training", **parameters: Any) -> Any:
-    """Fit the default model with these parameters. Those that are None keep their defaults."""
-    from sklearn.model_selection import TimeSeriesSplit
+def _declared(file: "TableFile", categorical: list[str] | None, numeric: list[str] | None) -> dict[str, str]:
+    kinds = dict.fromkeys(find_columns(file, categorical), "category")
+    for name in find_columns(file, numeric):
+        if kinds.setdefault(name, "number") != "number":
+            raise ValueError(f"Column {name!r} cannot be both --categorical and --numeric.")
+    return kinds
 
-    parameters["categorical_features"] = training.categorical or None
-    if training.source["time"] is not None:
-        parameters["cv"] = TimeSeriesSplit(5)
-    kind = (
-        stagewise.StagewiseClassifier if training.task == "classification" else stagewise.StagewiseRegressor
-    )
-    model = kind(**{name: value for name, value in parameters.items() if value is not None})
+
+@contextmanager
+def _loaded(
+    file: "TableFile", roles: "Roles", scheduler: str | None, threads: int | None
+) -> Iterator["Training"]:
+    import pyarrow as pa
+
+    from stagewise.cli.training import load_training
+
+    if scheduler is None:
+        pa.set_cpu_count(threads or pa.cpu_count())
+        yield load_training(file, roles)
+    else:
+        from stagewise.cli.cluster import training_on
+
+        with training_on(scheduler, file, roles) as training:
+            yield training
+
+
+def _fit(training: "Training", settings: "Settings", eval_set: Any, checkpoint: Path | None) -> Any:
+    arguments = training.X, training.y, training.sample_weight, training.groups, training.offset, eval_set
     with progress() as callback:
-        model.fit(
-            training.X, training.y, training.sample_weight, groups=training.groups, callbacks=[callback]
-        )
-    model.source_ = training.source
-    return model
-
-
-def summarize(model: Any, training: "Training") -> None:
-    """Print the members, the out-of-fold scores and the strongest features."""
-    from stagewise.cli.scores import print_scores
-
-    for sentence in model.notes_:
-        note(sentence)
-    members = [(one.name, float(one.weight), one.rounds, float(one.loss)) for one in model.members_]
-    print_table(("Member", "Weight", "Rounds", "Loss"), members)
-    print_scores("Out of fold", model, training.y, model.oof_prediction_, training.sample_weight)
-    ranked = sorted(
-        zip(training.X.column_names, model.feature_importances_, strict=True), key=lambda x: -x[1]
-    )
-    if strongest := [(name, f"{share:.1%}") for name, share in ranked[:_STRONGEST] if share > 0]:
-        print_table(("Strongest features", "Importance"), strongest)
+        return settings.estimator(training.reading).fit(*arguments, callback, checkpoint)

@@ -26,6 +26,12 @@ def column(help: str, *names: str) -> Any:
     return typer.Option(*names, metavar="COLUMN", help=help)
 
 
+Offset = Annotated[str | None, column("Added to each row's score, on the link scale.", "--offset")]
+Exposure = Annotated[
+    str | None, column("Each row's time or size at risk, which multiplies its prediction.", "--exposure")
+]
+
+
 def _read_options(
     separator: Annotated[str | None, typer.Option(help="The character between CSV cells, or tab.")] = None,
     decimal: Annotated[str | None, typer.Option(metavar=".|,", help="The decimal mark.")] = None,

@@ -61,7 +61,7 @@ def _spell(cell: object) -> str:
 def progress() -> Iterator[Callable[[Any], None]]:
     """Yield a callback for a fit: a live line on a terminal, and otherwise a line now and then."""
     console = Console(stderr=True)
-    due = time.monotonic()
+    due = time.monotonic() + (0 if console.is_terminal else _LOG_SECONDS)
 
     def show(state: Any) -> None:
         nonlocal due

@@ -1,44 +1,55 @@
 """Checkpoint files: a fit's journal of trees, with fingerprints of its data and settings."""
 
 import hashlib
+import math
 import re
 import sys
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from stagewise.boosting.copies import row_hashes
-from stagewise.boosting.journal import Journal, Passes
+from stagewise.boosting.journal import ADVICE, Journal, Pass
 from stagewise.boosting.problem import Problem
 from stagewise.learners.trees.tree import Tree
 from stagewise.losses.base import Loss
+from stagewise.runtime.arrays import Array
 from stagewise.runtime.files import StrPath
 from stagewise.runtime.hashing import uniforms
 from stagewise.storage.archive import read_archive, write_archive
+from stagewise.tables.options import note
 
 INTERVAL = 5.0
 """Seconds between writes, at least."""
+_CHUNK = 2**20
+_MOST_FOLDS = 100_000
 
 
 def data_fingerprint(problem: Problem) -> str:
     """The same for the same rows in the same order, however they are divided among holders."""
-    totals = []
-    for values in (
-        row_hashes(problem),
-        problem.weight,
-        problem.groups,
-        *([] if problem.offset is None else problem.offset),
-    ):
-        bits = np.zeros(0, np.int64) if values is None else np.ascontiguousarray(values).view(np.int64)
-        totals.append(
-            uniforms(0, bits + problem.keys[: len(bits)] * np.int64(0x9E3779B97F4A7C1)).view(np.int64).sum()
-        )
-    return hashlib.sha256(problem.peers.reduce(np.array(totals)).tobytes()).hexdigest()
+    offsets = [] if problem.offset is None else problem.offset
+    columns = row_hashes(problem), problem.weight, problem.groups, *offsets
+    totals = np.array([0 if values is None else _checksum(values, problem.keys) for values in columns])
+    parts = problem.peers.reduce(totals), problem.level_counts, np.array(problem.rows.total)
+    return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()
+
+
+def _checksum(values: Array, keys: Array) -> np.int64:
+    """A sum of hashes of eight-byte values, each mixed with its row's key."""
+    sums = []
+    for start in range(0, len(values), _CHUNK):
+        bits = np.ascontiguousarray(values[start : start + _CHUNK]).view(np.int64)
+        keyed = bits + keys[start : start + len(bits)] * np.int64(0x9E3779B97F4A7C1)
+        sums.append(uniforms(0, keyed).view(np.int64).sum())
+    return np.sum(sums, dtype=np.int64)
 
 
 def settings_of(parameters: dict[str, Any]) -> dict[str, str]:
     """Each parameter as text that is the same in every process."""
+    if not isinstance(parameters["random_state"], Integral):
+        raise ValueError("A checkpoint needs an integer random_state, so that the resumed fit draws alike.")
 
     def describe(value: Any) -> str:
         if isinstance(value, Loss):
@@ -52,42 +63,50 @@ def settings_of(parameters: dict[str, Any]) -> dict[str, str]:
         return {name: describe(value) for name, value in parameters.items()}
 
 
-def _write(path: StrPath, identity: dict[str, Any], passes: Passes) -> None:
-    trees = [tree for folds in passes for rounds in folds for weak in rounds for tree in weak]
-    shapes = [[len(folds), len(folds[0]), len(folds[0][0]) if folds[0] else 0] for folds in passes]
-    parts = list(zip(*trees, strict=True))
+def _write(path: StrPath, identity: dict[str, str], passes: list[Pass]) -> None:
+    listed = [
+        [one.label, len(one.folds), one.rounds, len(one.folds[0][0]) if one.rounds else 0] for one in passes
+    ]
+    parts = list(zip(*(tree for one in passes for tree in one.trees), strict=True))
     arrays = [*map(np.concatenate, parts), np.array([[len(array) for array in part] for part in parts])]
-    write_archive(path, {"checkpoint": identity, "shapes": shapes}, arrays)
+    write_archive(path, {"checkpoint": identity, "passes": listed}, arrays)
 
 
-def _read(path: StrPath, identity: dict[str, Any]) -> Passes:
-    try:
-        content, (*arrays, lengths) = read_archive(path)
-        found = dict(content["checkpoint"])
-        trees = map(Tree, *(np.split(a, np.cumsum(n)[:-1]) for a, n in zip(arrays, lengths, strict=True)))
-        passes = [
-            [[[next(trees) for _ in range(outputs)] for _ in range(rounds)] for _ in range(folds)]
-            for folds, rounds, outputs in content["shapes"]
-        ]
-    except Exception as error:
-        raise ValueError(
-            f"{path} is not a checkpoint, or it is damaged. Delete it or choose another path."
-        ) from error
+def _read(path: StrPath) -> tuple[dict[str, str], list[Pass]]:
+    content, (*arrays, lengths) = read_archive(path)
+    counts = [sizes for _, *sizes in content["passes"]]
+    if sum(map(math.prod, counts)) != lengths.shape[1] or lengths.shape[1] > len(arrays[1]):
+        raise ValueError("its trees do not match their description")
+    if not all(
+        0 < folds <= _MOST_FOLDS and (rounds == 0 or min(rounds, n) > 0) for folds, rounds, n in counts
+    ):
+        raise ValueError("a pass has an impossible shape")
+    trees = map(Tree, *(np.split(a, np.cumsum(n)[:-1]) for a, n in zip(arrays, lengths, strict=True)))
+    passes = [
+        Pass(label, [[[next(trees) for _ in range(outputs)] for _ in range(rounds)] for _ in range(folds)])
+        for label, folds, rounds, outputs in content["passes"]
+    ]
+    return dict(content["checkpoint"]), passes
+
+
+def _compare(path: StrPath, found: dict[str, str], identity: dict[str, str]) -> None:
     for name, value in identity.items():
         if found.get(name) != value:
-            reason = (
-                "other data"
-                if name == "data"
-                else f"other settings: {name} was {found.get(name)}, not {value}"
-            )
-            raise ValueError(f"The checkpoint {path} comes from {reason}. Delete it or choose another path.")
-    return passes
+            reason = "data" if name == "data" else f"settings: {name} was {found.get(name)}, not {value}"
+            raise ValueError(f"The checkpoint {path} comes from other {reason}. {ADVICE}")
 
 
-def open_checkpoint(path: StrPath, problem: Problem, settings: dict[str, str]) -> Journal:
+def open_checkpoint(path: StrPath, fingerprint: str, settings: dict[str, str]) -> Journal:
     """Resume from the file, if it exists, and keep it up to date."""
-    identity = {**settings, "data": data_fingerprint(problem)}
     if not Path(path).resolve().parent.is_dir():
         raise FileNotFoundError(f"Cannot write the checkpoint {path}: its folder does not exist.")
-    known = _read(path, identity) if Path(path).exists() else []
+    identity = {**settings, "data": fingerprint}
+    known: list[Pass] = []
+    if Path(path).exists():
+        try:
+            found, known = _read(path)
+        except Exception as error:  # whatever is wrong with the bytes, the caller gets one kind of error
+            raise ValueError(f"{path} is not a checkpoint, or it is damaged. {ADVICE}") from error
+        _compare(path, found, identity)
+        note(f"Resuming from {path}, which holds {sum(one.rounds for one in known):,} rounds.")
     return Journal(known, lambda passes: _write(path, identity, passes), INTERVAL)

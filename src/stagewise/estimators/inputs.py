@@ -121,7 +121,7 @@ def check_weights(sample_weight: Any, rows: int) -> Array | None:
 
 def check_offset(offset: Any, rows: int, outputs: int) -> Array:
     """An offset as an array of shape (outputs, rows). A single column applies to every output."""
-    values = finite_numbers("offset", column("offset", offset, rows)).reshape(rows, -1).T
+    values = np.atleast_2d(finite_numbers("offset", column("offset", offset, rows)).T)
     if len(values) not in (1, outputs):
         raise ValueError(
             f"offset has {len(values)} columns, but the model has {outputs} scores for each row."

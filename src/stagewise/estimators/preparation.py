@@ -11,7 +11,7 @@ from stagewise.learners.matrices import Blocks, Matrix, stacked
 from stagewise.losses.base import Loss
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.peers import ALONE, Peers
-from stagewise.tables.schema import Schema, row_count, take_rows
+from stagewise.tables.schema import Schema, row_count, take_rows, union
 
 MOST_ROWS = 2**31 - 1
 MOST_SCORES = 2**30
@@ -127,14 +127,10 @@ class Preparation:
             start = stop
 
     def schema(self, categorical_features: Any) -> Schema:
-        schema = None
-        for table in self._tables():
-            found = Schema.infer(table, categorical_features)
-            schema = found if schema is None else schema.widen(found)
-        whole, *others = (part for part in self.peers.gather(schema) if part is not None)
-        for other in others:
-            whole = whole.widen(other)
-        return whole
+        inferred = (Schema.infer(table, categorical_features) for table in self._tables())
+        own = union(inferred) if isinstance(self.data.X, Pieces) else next(inferred, None)
+        parts = [part for part in self.peers.gather(own) if part is not None]
+        return (len(parts) > 1 and union(parts)) or parts[0]
 
     def _matrix(self, schema: Schema, estimator: str) -> Matrix:
         def encoded() -> Any:

@@ -1,6 +1,7 @@
 """Class labels: from what users give to class numbers."""
 
 import warnings
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -68,7 +69,7 @@ def class_numbers(labels: Array, classes: Array, name: str = "y") -> Array:
         known = classes[numbers] == labels
     else:
         positions = {label: number for number, label in enumerate(classes.tolist())}
-        numbers = np.array([positions.get(label, -1) for label in labels.tolist()], np.intp)
+        numbers = np.fromiter(map(positions.get, labels.tolist(), repeat(-1)), np.intp, len(labels))
         known = numbers >= 0
     if not known.all():
         unknown = list(dict.fromkeys(labels[~known][:1000].tolist()))

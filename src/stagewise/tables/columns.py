@@ -51,19 +51,21 @@ class Column(Cached):
 
     def widen(self, other: "Column") -> "Column":
         """The column that the rows of both would give. Text with no value at all fits any kind."""
-        from stagewise.tables.values import spell
-
         if self.kind == other.kind == "category":
-            levels = {*self.levels, *other.levels}
-            types = {type(level) for level in self.levels[:1] + other.levels[:1]}
-            if len(types) > 1:
-                levels = set(map(spell, levels)) if str in types else set(map(float, levels))
-            return Column(self.name, "category", tuple(sorted(levels)))
+            return self.with_levels({*self.levels, *other.levels})
         for one, another in ((self, other), (other, self)):
             empty = another.kind == "category" and not another.levels
             if empty or one.kind == another.kind or (one.kind, another.kind) == ("number", "boolean"):
                 return one
         raise ValueError(f"Column {self.name!r} is a {self.kind} in some rows and a {other.kind} in others.")
+
+    def with_levels(self, levels: set[Any]) -> "Column":
+        """A category with levels from several batches, which may differ in type."""
+        from stagewise.tables.values import spell
+
+        if len(types := set(map(type, levels))) > 1:
+            levels = set(map(spell, levels)) if str in types else set(map(float, levels))
+        return Column(self.name, "category", tuple(sorted(levels)))
 
     def encode(self, values: Any, strict: bool) -> Array:
         """An Arrow array as features, one a row. With `strict`, an unseen level is an error."""

@@ -1,5 +1,6 @@
 """A table in a file, a folder or a glob, read whole or in batches, with each column in one type."""
 
+import copy
 import csv
 import glob
 import lzma
@@ -17,7 +18,7 @@ import pyarrow as pa
 
 from stagewise.runtime.files import StrPath
 from stagewise.runtime.threads import parallel_map
-from stagewise.tables.formats import FORMATS, Delimited, JsonLines, common_type, split_suffix
+from stagewise.tables.formats import FORMATS, Delimited, JsonLines, Parquet, common_type, split_suffix
 from stagewise.tables.options import ReadOptions, fold
 from stagewise.tables.schema import listing
 from stagewise.tables.spellings import parse
@@ -102,6 +103,8 @@ class TableFile:
             self._parts.append((file, part, keys))
         self.names = list(self.types)
         self.separator = self._parts[0][1].separator
+        self.typed = all(isinstance(part, Parquet) for _, part, _ in self._parts)
+        """Whether the files hold typed columns, which are cheap to read again."""
 
     def _folder_keys(self, file: Path) -> dict[str, str | None]:
         """The columns that a partitioned folder holds in names such as year=2024."""
@@ -115,6 +118,12 @@ class TableFile:
         for name in self.names:
             found.setdefault(fold(name), []).append(name)
         return found
+
+    def part(self, number: int) -> "TableFile":
+        """One of the files alone, read in the types and spellings of them all."""
+        one = copy.copy(self)
+        one.paths, one._parts = [self.paths[number]], [self._parts[number]]
+        return one
 
     def find(self, *names: str) -> list[str]:
         """The file's own names for these columns, which may differ in letter case and outer spaces."""
@@ -146,6 +155,8 @@ class TableFile:
                 return raw[name]
             return parse(_text(raw[name]), self.spellings[name], self.options.missing)
 
+        if self.spellings.keys().isdisjoint(raw.column_names):
+            return raw
         return pa.table(_each(converted, raw), raw.column_names)
 
     def batches(self, names: Iterable[str]) -> Iterator[pa.Table]:
@@ -154,17 +165,48 @@ class TableFile:
 
     def settle(self, kinds: Kinds, usual: Mapping[str, str] | None = None) -> None:
         """Pass over the columns of text, to find their spellings. `usual` ones decide ambiguous columns."""
-        self._survey(
-            {name: kind for name, kind in kinds.items() if self._is_text(name, kind)}, usual or {}, None
-        )
+        texts = {name: kind for name, kind in kinds.items() if self._is_text(name, kind)}
+        if texts:
+            self.scan(texts, lambda: lambda batch: None, usual)
 
     def read(self, kinds: Kinds, usual: Mapping[str, str] | None = None) -> pa.Table:
-        """Settle these columns and return them, in one pass unless a late cell changes a column's type."""
-        chunks: dict[str, list[pa.Array]] = {}
-        self._survey(kinds, usual or {}, chunks)
-        if not any(chunks.values()):
+        """Settle these columns and return them."""
+        batches: list[pa.Table] = []
+
+        def begin() -> Callable[[pa.Table], None]:
+            batches.clear()
+            return batches.append
+
+        self.require_rows(self.scan(kinds, begin, usual))
+        return pa.concat_tables(batches)
+
+    def require_rows(self, rows: int) -> None:
+        if not rows:
             raise ValueError(f"{self.path} has no rows of data.")
-        return pa.table({name: pa.chunked_array(chunks[name]) for name in kinds})
+
+    def scan(
+        self,
+        kinds: Kinds,
+        begin: Callable[[], Callable[[pa.Table], None]],
+        usual: Mapping[str, str] | None = None,
+    ) -> int:
+        """Settle these columns, handing each batch to the function that `begin` returns; count the rows.
+
+        That takes one pass, unless a late cell changes a column's type. Then it begins again.
+        """
+        texts = (name for name, kind in kinds.items() if self._is_text(name, kind))
+        surveys = {name: Survey(name, kinds[name], self.options) for name in texts}
+        while True:
+            rows = self._pass(list(kinds), surveys, begin())
+            if not _any_stale(surveys):
+                self._decide(surveys, usual or {})
+            if not _any_stale(surveys):
+                break
+        with _reading(self.path):
+            for name, survey in surveys.items():
+                survey.check_text()
+                self.spellings[name] = survey.spelling
+        return rows
 
     def _is_text(self, name: str, kind: str | None) -> bool:
         """Whether cells must be parsed. A file's own categories stay so, unless another kind is asked for."""
@@ -173,23 +215,8 @@ class TableFile:
             return stored.value_type in _TEXT and kind is not None
         return stored in _TEXT
 
-    def _survey(
-        self, kinds: Kinds, usual: Mapping[str, str], chunks: dict[str, list[pa.Array]] | None
-    ) -> None:
-        texts = (name for name, kind in kinds.items() if self._is_text(name, kind))
-        surveys = {name: Survey(name, kinds[name], self.options) for name in texts}
-        names = list(kinds)
-        while names:
-            self._scan(names, surveys, chunks)
-            names = [name for name, survey in surveys.items() if survey.stale]
-            names = names or self._decide(surveys, usual)
-        with _reading(self.path):
-            for name, survey in surveys.items():
-                survey.check_text()
-                self.spellings[name] = survey.spelling
-
-    def _decide(self, surveys: dict[str, Survey], usual: Mapping[str, str]) -> list[str]:
-        """Settle the ambiguous columns, and return those that must be read again."""
+    def _decide(self, surveys: dict[str, Survey], usual: Mapping[str, str]) -> None:
+        """Settle the ambiguous columns. Those that must be read again become stale."""
         proven = {survey.spelling for survey in surveys.values() if survey.proven}
         with _reading(self.path):
             for name, survey in surveys.items():
@@ -201,27 +228,22 @@ class TableFile:
                     survey.decide(self._likeliest(survey, habit, usual.get(name)))
                 if habit := habit if RIVALS[survey.spelling] in survey.candidates else survey.spelling:
                     self.habits[name] = habit
-        return [name for name, survey in surveys.items() if survey.stale]
 
-    def _scan(
-        self, names: list[str], surveys: dict[str, Survey], chunks: dict[str, list[pa.Array]] | None
-    ) -> None:
+    def _pass(self, names: list[str], surveys: dict[str, Survey], take: Callable[[pa.Table], None]) -> int:
         start = 0
-        for name in names:
-            if name in surveys:
-                surveys[name].stale = False
-            if chunks is not None:
-                chunks[name] = []
+        for survey in surveys.values():
+            survey.stale = False
 
-        def read(name: str) -> list[pa.Array]:
-            return [surveys[name].read(_text(raw[name]), start)] if name in surveys else raw[name].chunks
+        def read(name: str) -> pa.Array:
+            return surveys[name].read(_text(raw[name]), start) if name in surveys else raw[name]
 
         for raw in self.raw_batches(names):
             with _reading(self.path):
-                for name, parts in zip(names, _each(read, raw), strict=True):
-                    if chunks is not None:
-                        chunks[name] += parts
+                batch = pa.table(_each(read, raw), names) if surveys else raw
+            if not _any_stale(surveys):
+                take(batch)
             start += len(raw)
+        return start
 
     def _likeliest(self, survey: Survey, habit: str | None, usual: str | None) -> str | None:
         """The spelling of an ambiguous column: as the file's other columns show, or as it was before."""
@@ -232,6 +254,10 @@ class TableFile:
         if habit or usual in (survey.spelling, RIVALS[survey.spelling]):
             return habit or usual
         return "." if plain and self.separator != ";" else None
+
+
+def _any_stale(surveys: dict[str, Survey]) -> bool:
+    return any(survey.stale for survey in surveys.values())
 
 
 def _each(function: Callable[[str], Any], batch: pa.Table) -> list[Any]:

@@ -10,27 +10,25 @@ from stagewise.tables.columns import Column
 from stagewise.tables.options import fold, note
 from stagewise.tables.values import spell
 
-_MOST_TYPED_LEVELS = 1000  # more than this are codes, in which case can matter
 
-
-def merge_letter_case(name: str, values: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Give words that differ only in case their commonest spelling. Codes such as Aa and aa stay apart."""
-    if values.type != pa.string() or len(pc.unique(values[:10_000])) > _MOST_TYPED_LEVELS:
-        return values
-    counts = pc.value_counts(values.drop_null())
-    if len(counts) > _MOST_TYPED_LEVELS:
-        return values
-    levels = [level for _, level in sorted((-row["counts"], row["values"]) for row in counts.to_pylist())]
+def usual_letter_case(name: str, counts: Counter[str]) -> dict[str, str]:
+    """The commonest spelling of each word that is typed in several cases. Codes such as Aa and aa stay apart."""
     usual: dict[str, str] = {}
-    merged = [usual.setdefault(fold(x), x) if len(x) > 2 or fold(x) == "no" else x for x in levels]
-    changed = [pair for pair in zip(levels, merged, strict=True) if pair[0] != pair[1]]
-    if not changed:
-        return values
-    note(
-        f"Column {name!r}: read {len(changed)} value(s) in their usual letter case, such as "
-        f"{changed[0][0]!r} as {changed[0][1]!r}. --categorical keeps them apart."
-    )
-    return pa.array(merged).take(pc.index_in(values, pa.array(levels)))
+    levels = sorted(counts, key=lambda level: (-counts[level], level))
+    merged = {x: usual.setdefault(fold(x), x) for x in levels if len(x) > 2 or fold(x) == "no"}
+    changes = {typed: meant for typed, meant in merged.items() if typed != meant}
+    if changes:
+        typed, meant = next(iter(changes.items()))
+        note(
+            f"Column {name!r}: read {len(changes)} value(s) in their usual letter case, such as "
+            f"{typed!r} as {meant!r}. --categorical keeps them apart."
+        )
+    return changes
+
+
+def respell(values: pa.ChunkedArray, changes: dict[str, str]) -> pa.ChunkedArray:
+    meant = pa.array(changes.values()).take(pc.index_in(values, pa.array(changes.keys())))
+    return pc.coalesce(meant, values)
 
 
 def _loosely(text: str) -> str:

@@ -1,9 +1,9 @@
 """The columns that a model was fitted to, and how any table with those columns becomes an array."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -23,7 +23,7 @@ from stagewise.tables.containers import (
     take_rows,
 )
 
-__all__ = ["RECORDS", "Column", "Schema", "as_vector", "listing", "row_count", "take_rows"]
+__all__ = ["RECORDS", "Column", "Schema", "as_vector", "listing", "row_count", "take_rows", "union"]
 
 MOST_COLUMNS = 2**26
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
@@ -275,6 +275,23 @@ class Schema(Cached):
 
 
 RECORDS = (Schema, Column)
+
+
+def union(schemas: Iterable[Schema]) -> Schema | None:
+    """`widen` for any number of batches, with each category's levels sorted only once."""
+    whole = None
+    levels: dict[int, set[Any]] = defaultdict(set)
+    for schema in schemas:
+        for position, column in schema.special.items():
+            levels[position].update(column.levels)
+        kinds = {position: replace(one, levels=one.levels[:1]) for position, one in schema.special.items()}
+        whole = (
+            replace(schema, special=kinds) if whole is None else whole.widen(replace(schema, special=kinds))
+        )
+    if whole is None:
+        return None
+    filled = {at: one.with_levels(levels[at]) for at, one in whole.special.items() if one.levels}
+    return replace(whole, special=whole.special | filled)
 
 
 def listing(names: Any, most: int = 12) -> str:

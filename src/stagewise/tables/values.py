@@ -116,6 +116,8 @@ def kind_of(values: pa.Array) -> str:
 
 def to_numpy(values: pa.Array) -> Array:
     """Missing numbers and booleans become NaN, missing times NaT, and missing text None."""
+    if pa.types.is_dictionary(values.type) and not values.null_count:  # rows then share each label's text
+        return to_numpy(from_arrow(values.dictionary))[values.indices.to_numpy()]
     values = decoded(values)
     if pa.types.is_decimal(values.type):
         values = values.cast(pa.string()).cast(pa.float64())  # the direct cast does not round correctly

@@ -1,0 +1,78 @@
+"""The columns that `stagewise predict` writes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from stagewise.cli.applying import remembered, shift, target_count
+from stagewise.runtime.arrays import Array
+
+_OUTPUT_CELLS = 2**22
+
+
+class Answers:
+    """Predictions and, if asked for, intervals or sets of this `coverage` and Shapley values."""
+
+    def __init__(self, model: Any, coverage: float | None, explain: bool) -> None:
+        self.model, self.coverage, self.explain = model, coverage, explain
+        self.classes = getattr(model, "classes_", None)
+        self.rows = 0
+        if coverage is not None and not 0 < coverage < 1:
+            raise ValueError(f"--interval takes a coverage between 0 and 1, such as 0.9, not {coverage:g}.")
+        if coverage is not None and getattr(model, "calibration_", None) is None:
+            raise ValueError(f"--interval needs held-out errors, and this {type(model).__name__} has none.")
+        if explain and not hasattr(model, "explain"):
+            raise ValueError(f"--explain does not work with a {type(model).__name__}.")
+
+    @property
+    def step(self) -> int:
+        """How many rows to answer at a time."""
+        outputs = max(len(self._targets), 1 if self.classes is None else len(self.classes))
+        return max(1, _OUTPUT_CELLS // (outputs * (self.model.n_features_in_ if self.explain else 1)))
+
+    @property
+    def _targets(self) -> Sequence[Any]:
+        return remembered(self.model, "targets", list) or range(target_count(self.model) or 1)
+
+    def _outputs(self, count: int) -> Sequence[Any]:
+        """What each of several scores stands for: a target, a class or a quantile."""
+        if len(self._targets) == count:
+            return self._targets
+        if self.classes is not None:
+            return self.classes
+        return self.model.quantile if getattr(self.model, "loss", None) == "quantile" else range(count)
+
+    def _named(self, stem: str, values: Array) -> dict[str, Array]:
+        if values.ndim == 1:
+            return {stem: values}
+        labels = self._outputs(values.shape[1])
+        return {f"{stem}_{label}": column for label, column in zip(labels, values.T, strict=True)}
+
+    def columns(self, X: Any, offset: Array | None) -> dict[str, Array]:
+        """The output's columns, by name."""
+        self.rows += len(X)
+        columns = (self._values if self.classes is None else self._labels)(X, shift(offset))
+        return columns | self._contributions(X, offset) if self.explain else columns
+
+    def _values(self, X: Any, extra: dict[str, Array]) -> dict[str, Array]:
+        columns = self._named("prediction", self.model.predict(X, **extra))
+        if self.coverage is not None:
+            bounds = self.model.predict_interval(X, self.coverage, **extra)
+            columns |= self._named("lower", bounds[:, 0]) | self._named("upper", bounds[:, 1])
+        return columns
+
+    def _labels(self, X: Any, extra: dict[str, Array]) -> dict[str, Array]:
+        shares, classes = self.model.predict_proba(X, **extra), self.model.classes_
+        chosen = (shares > 0.5).astype(np.int64) if len(self._targets) > 1 else classes[shares.argmax(axis=1)]
+        columns = self._named("prediction", chosen) | self._named("probability", shares)
+        if self.coverage is not None:
+            columns |= self._named("in_set", self.model.predict_set(X, self.coverage, **extra))
+        return columns
+
+    def _contributions(self, X: Any, offset: Array | None) -> dict[str, Array]:
+        values = self.model.explain(X, **shift(offset))
+        stems = [f"shapley[{column.name}]" for column in self.model.schema_.columns]
+        stems += ["shapley_base"] if offset is None else ["shapley_offset", "shapley_base"]
+        named = (self._named(stem, values[:, at]) for at, stem in enumerate(stems))
+        return {name: column for columns in named for name, column in columns.items()}

@@ -1,0 +1,72 @@
+"""Reading a labelled file as a model expects it."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from stagewise.cli.applying import feature_batches, kind_to_read, offset_roles, shift, target_count
+from stagewise.cli.roles import Screen, floats, times
+from stagewise.runtime.arrays import Array
+from stagewise.tables.files import TableFile
+from stagewise.tables.levels import LevelMatcher
+from stagewise.tables.schema import Column, as_vector, take_rows
+
+
+class Batch(NamedTuple):
+    """`y` is a vector, or has a column for each of several targets."""
+
+    X: Any
+    y: Array
+    weight: Array | None
+    offset: Array | None
+    time: Array | None
+
+    @property
+    def shift(self) -> dict[str, Array]:
+        """Keyword arguments for the model's methods."""
+        return shift(self.offset)
+
+
+def labelled_batches(
+    model: Any, file: TableFile, targets: list[str], weight: str | None, skip: bool, time: str | None = None
+) -> Iterator[Batch]:
+    """The rows that have a target. After the last batch, the others are an error, unless `skip`.
+
+    A fit with `--time` saw its rows in the stable order of that column, which `time` may name.
+    """
+    if (count := target_count(model)) not in (None, len(targets)):
+        raise ValueError(f"The model has {count} target(s), not {len(targets)}. Name each with --target.")
+    labels = _labels(getattr(model, "classes_", None), len(targets))
+    roles = offset_roles(model, file, targets=targets, weight=weight, skip_unlabelled=skip)
+    kinds = ({time: None} if time else {}) | dict.fromkeys(targets, kind_to_read(labels)) | roles.numbers
+    screen, matcher = Screen(roles, labels.levels), LevelMatcher(labels)
+    for X, raw in feature_batches(model, file, parsed=dict(kinds)):
+        batch = file.convert(raw.select(list(kinds)))
+        kept = screen.keep(batch)
+        if not kept.all():
+            X, batch = take_rows(X, kept), batch.filter(kept)
+        if len(batch):
+            y, order = _target(batch, targets, matcher), times(batch, time) if time else None
+            yield Batch(X, y, roles.weights(batch), roles.offsets(batch), order)
+    screen.finish()
+
+
+def _labels(classes: Array | None, targets: int) -> Column:
+    if classes is None:
+        return Column("", "number")
+    if targets > 1 or isinstance(classes[0], bool | np.bool_):
+        return Column("", "boolean")
+    return Column("", "category", tuple(classes.tolist()))
+
+
+def _target(batch: pa.Table, targets: list[str], matcher: LevelMatcher) -> Array:
+    labels, values = matcher.column, batch[targets[0]]
+    if len(targets) > 1:
+        return np.column_stack([floats(batch, name) for name in targets])
+    if labels.kind == "number":
+        return floats(batch, targets[0])
+    if labels.levels and isinstance(labels.levels[0], str):
+        return as_vector(matcher.match(values))
+    return as_vector(values.cast(pa.int64()) if kind_to_read(labels) == "category" else values)

@@ -1,0 +1,254 @@
+"""One pass over a file, which settles how `fit` reads it: the columns' types, the features and the task."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stagewise.cli.roles import NO_LABEL, SINGLE_ROLES, Roles, Screen, floats
+from stagewise.runtime.arrays import Array
+from stagewise.tables.files import TableFile
+from stagewise.tables.levels import respell, usual_letter_case
+from stagewise.tables.profiles import MOST_COUNTED, Profile
+from stagewise.tables.schema import listing
+from stagewise.tables.spool import Spool
+from stagewise.tables.values import decoded, from_arrow, kind_of, to_numpy
+
+_FEW_LABELS = 10
+_LEAST_IDS = 20
+_ID_NAME = re.compile(r"(?i:(^|[_ .-])id)$|[a-z]I[Dd]$|^(column1|Unnamed: 0|__index_level_0__)$")
+_SPELLINGS = {",": "decimal comma", "dmy": "day first", "mdy": "month first"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a file becomes the arguments of `fit`. It holds no rows, so it can be sent to a worker."""
+
+    file: TableFile
+    roles: Roles
+    rows: int
+    skips: bool
+    """Whether some rows are left out."""
+    features: list[str]
+    respellings: dict[str, dict[str, str]]
+    task: str
+    labels: pa.Array | None
+    """The classes of a single target, as the file holds them."""
+    whole: bool
+    """Whether the target holds only whole numbers."""
+    readings: dict[str, str]
+    """For each column of the file, how it was read."""
+
+    @property
+    def categorical(self) -> list[str]:
+        return [name for name in self.features if self.roles.kinds.get(name) == "category"]
+
+    @property
+    def classes(self) -> Array | None:
+        """`labels` as the model names them."""
+        if self.labels is None:
+            return None
+        values = to_numpy(self.labels)
+        if kind_of(self.labels) != "number":
+            return values
+        return values.astype(np.int64 if self.whole else str)  # scikit-learn takes no fractions as labels
+
+    @property
+    def source(self) -> dict[str, Any]:
+        """What other commands must remember."""
+        return {
+            "target": self.roles.targets[0],
+            "targets": self.roles.targets,
+            **{role: getattr(self.roles, role) for role in SINGLE_ROLES},
+            "separator": self.file.separator,
+            "spellings": self.file.habits,
+            "missing": list(self.file.options.missing),
+            "readings": self.readings,
+        }
+
+    def batches(self, names: list[str], file: TableFile | None = None) -> Iterator[pa.Table]:
+        """Read these columns again, from the whole file or a part of it, without the rows left out."""
+        targets = self.roles.targets if self.skips else []
+        screen = _screen(Roles(targets, kinds=self.roles.kinds, skip_unlabelled=True))
+        for batch in (file or self.file).batches(dict.fromkeys([*names, *targets])):
+            yield batch.filter(screen.keep(batch)).select(names) if self.skips else batch
+
+    def respelled(self, batch: pa.Table) -> pa.Table:
+        for name in self.respellings.keys() & batch.column_names:
+            values = respell(batch[name], self.respellings[name])
+            batch = batch.set_column(batch.schema.get_field_index(name), name, values)
+        return batch
+
+    def target(self, batch: pa.Table) -> Array:
+        """Positions in `classes`, or numbers with one row for each target."""
+        if self.labels is None:
+            return np.array([floats(batch, name) for name in self.roles.targets])
+        values = decoded(from_arrow(batch[self.roles.targets[0]]))
+        return pc.index_in(values, self.labels).to_numpy().astype(np.int16)[None]
+
+
+def _screen(roles: Roles) -> Screen:
+    return Screen(roles, NO_LABEL if roles.kinds.get(roles.targets[0]) == "category" else ())
+
+
+class _Tally:
+    """What one pass finds."""
+
+    def __init__(self, roles: Roles, spool: Spool | None) -> None:
+        self.roles, self.spool = roles, spool
+        self.restart()
+
+    def restart(self) -> Callable[[pa.Table], None]:
+        self.screen = _screen(self.roles)
+        self.profiles: dict[str, Profile] = {}
+        if self.spool is not None:
+            self.spool.clear()
+        return self._add
+
+    def _add(self, batch: pa.Table) -> None:
+        columns = zip(batch.column_names, batch.columns, strict=True)
+        self.profiles = self.profiles or {name: self._profile(name, column) for name, column in columns}
+        kept = self.screen.keep(batch)
+        if not kept.any():
+            return
+        batch = batch if kept.all() else batch.filter(kept)
+        for profile, column in zip(self.profiles.values(), batch.columns, strict=True):
+            profile.add(column)
+        if self.spool is not None:
+            self.spool.append(batch)
+
+    def _profile(self, name: str, column: pa.ChunkedArray) -> Profile:
+        if pa.types.is_nested(column.type):
+            raise ValueError(f"Column {name!r} holds lists or objects. Leave it out with --drop.")
+        kind, declared, role = kind_of(column), self.roles.kinds.get(name), self.roles.apart.get(name)
+        counted = role == "target" or (role is None and (declared or kind) == "category")
+        suspect = kind == "category" or (kind == "number" and bool(_ID_NAME.search(name)))
+        return Profile(column.type, kind, counted, suspect and not (declared or role))
+
+
+def survey(file: TableFile, roles: Roles, spool: Spool | None = None) -> Reading:
+    """Read the file through. The rows to fit go to `spool`, before their letter case is merged."""
+    kinds, tally = _kinds(file, roles), _Tally(roles, spool)
+    file.require_rows(file.scan(kinds, tally.restart))
+    tally.screen.finish()
+    profiles = tally.profiles
+    respellings = {
+        name: changes
+        for name, profile in profiles.items()
+        if kinds[name] is None and (changes := _merge_letter_case(name, profile))
+    }
+    left_out = dict.fromkeys(roles.drop, "dropped") | roles.apart
+    for name in kinds.keys() - left_out.keys() - roles.kinds.keys():
+        if reason := _useless(profiles[name]):
+            left_out[name] = f"left out: {reason}"
+    if not (features := [name for name in kinds if name not in left_out]):
+        raise ValueError(f"{file.path} has no column to predict {listing(roles.targets)} from.")
+    task, first = _task(roles, profiles), profiles[roles.targets[0]]
+    single = task == "classification" and len(roles.targets) == 1
+    return Reading(
+        file,
+        roles,
+        rows=tally.screen.kept,
+        skips=tally.screen.kept < tally.screen.rows,
+        features=features,
+        respellings=respellings,
+        task=task,
+        labels=_labels(roles.targets[0], first) if single else None,
+        whole=first.kind == "number" and first.whole,
+        readings={
+            name: left_out.get(name) or _in_words(profiles[name], kinds[name], file.spellings.get(name))
+            for name in file.names
+        },
+    )
+
+
+def _kinds(file: TableFile, roles: Roles) -> dict[str, str | None]:
+    wanted = [name for name in file.names if name not in roles.drop or name in (*roles.apart, roles.time)]
+    kinds = {name: roles.kinds.get(name) for name in wanted} | roles.numbers
+    if roles.task == "regression" or (roles.task and len(roles.targets) > 1):
+        kinds |= dict.fromkeys(roles.targets, "number" if roles.task == "regression" else "boolean")
+    return kinds | ({roles.group: "category"} if roles.group else {})
+
+
+def _merge_letter_case(name: str, profile: Profile) -> dict[str, str]:
+    if profile.type != pa.string() or profile.counts is None:
+        return {}
+    changes = usual_letter_case(name, profile.counts)
+    for typed, meant in changes.items():
+        profile.counts[meant] += profile.counts.pop(typed)
+    return changes
+
+
+def _useless(profile: Profile) -> str | None:
+    """Why a column cannot help on new rows. In a sorted file, an id even gives away the target."""
+    if profile.missing == profile.rows:
+        return "empty"
+    if profile.rows < _LEAST_IDS or not (profile.whole and profile.distinct):
+        return None
+    if profile.kind == "number":
+        return "an id, different in every row (--numeric keeps it)"
+    return "text that is different in every row"
+
+
+def _task(roles: Roles, profiles: dict[str, Profile]) -> str:
+    targets = {name: profiles[name] for name in roles.targets}
+    for name, profile in targets.items():
+        if profile.kind in ("datetime", "duration"):
+            raise ValueError(
+                f"The target {name!r} holds dates or times. It must hold numbers or class labels."
+            )
+        if profile.infinite:
+            raise ValueError(f"The target {name!r} is infinite in {profile.infinite:,} row(s).")
+    if len(targets) > 1:
+        return _task_of_several(targets, roles.task)
+    if roles.task or profile.kind != "number" or roles.kinds.get(name) == "category":
+        return roles.task or "classification"
+    count = len(profile.counts or ())
+    few = count == 2 or 2 < count <= min(_FEW_LABELS, profile.rows / 5)
+    return "classification" if profile.whole and few else "regression"
+
+
+def _task_of_several(targets: dict[str, Profile], task: str | None) -> str:
+    others = [name for name, profile in targets.items() if not set(profile.counts or [None]) <= {0, 1}]
+    texts = [name for name, profile in targets.items() if profile.kind == "category"]
+    if odd := others if task == "classification" else texts:
+        raise ValueError(
+            f"Several targets must all hold numbers, or all be true or false, unlike {listing(odd)}. "
+            "For yes and no, pass --task classification."
+        )
+    return task or ("regression" if others else "classification")
+
+
+def _labels(name: str, profile: Profile) -> pa.Array:
+    counts = profile.counts or Counter()
+    if not 0 < len(counts) <= max(20, profile.rows / 2):
+        raise ValueError(
+            f"The target {name!r} has {_how_many(profile)} different values in {profile.rows:,} rows, "
+            f"too many for classes: {listing(profile.examples)} and so on. "
+            "If it is a quantity, pass --task regression."
+        )
+    if len(counts) == 1:
+        raise ValueError(
+            f"The target {name!r} is {listing(list(counts))} in every row. Classes need two values."
+        )
+    return from_arrow(pa.array(sorted(counts), getattr(profile.type, "value_type", profile.type)))
+
+
+def _how_many(profile: Profile) -> str:
+    return f"over {MOST_COUNTED:,}" if profile.counts is None else f"{len(profile.counts):,}"
+
+
+def _in_words(profile: Profile, kind: str | None, spelling: str | None) -> str:
+    parts = [kind or profile.kind]
+    if parts == ["category"]:
+        parts.append(f"{_how_many(profile)} levels")
+    if spelling in _SPELLINGS:
+        parts.append(_SPELLINGS[spelling])
+    if profile.missing:
+        parts.append(f"{profile.missing:,} missing")
+    return ", ".join(parts)

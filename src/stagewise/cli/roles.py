@@ -1,0 +1,153 @@
+"""The columns that are not features: which they are, which rows they rule out, and their values."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stagewise.runtime.arrays import Array
+from stagewise.tables.options import note
+from stagewise.tables.values import decoded, from_arrow, kind_of, to_floats
+
+NO_LABEL = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
+SINGLE_ROLES = ("weight", "group", "time", "offset", "exposure")
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the flags say about the columns, by the file's own names."""
+
+    targets: list[str] = field(default_factory=list)
+    task: str | None = None
+    weight: str | None = None
+    group: str | None = None
+    time: str | None = None
+    offset: str | None = None
+    exposure: str | None = None
+    drop: list[str] = field(default_factory=list)
+    kinds: dict[str, str] = field(default_factory=dict)
+    skip_unlabelled: bool = False
+
+    def __post_init__(self) -> None:
+        named = [*self.targets, *filter(None, (self.weight, self.group, self.time))]
+        if len(set(named)) < len(named) or {self.offset, self.exposure} & {*self.targets, self.group} - {
+            None
+        }:
+            raise ValueError("--target, --weight, --group, --time and --offset must name different columns.")
+        if self.group and self.time:
+            raise ValueError("--group and --time each decide the folds. Pass only one of them.")
+
+    @property
+    def apart(self) -> dict[str, str]:
+        """The columns that are not features, each with its role."""
+        singles = {getattr(self, role): role for role in SINGLE_ROLES if role != "time"}
+        return dict.fromkeys(self.targets, "target") | {name: role for name, role in singles.items() if name}
+
+    @property
+    def numbers(self) -> dict[str, str | None]:
+        """The columns that must hold numbers, as kinds to read."""
+        return dict.fromkeys(filter(None, (self.weight, self.offset, self.exposure)), "number")
+
+    def weights(self, batch: pa.Table) -> Array | None:
+        return None if self.weight is None else floats(batch, self.weight)
+
+    def offsets(self, batch: pa.Table) -> Array | None:
+        """The offset plus the logarithm of the exposure."""
+        parts = [floats(batch, self.offset)] if self.offset else []
+        parts += [np.log(floats(batch, self.exposure))] if self.exposure else []
+        return np.sum(parts, axis=0) if parts else None
+
+
+def floats(batch: pa.Table, name: str, kind: str = "number") -> Array:
+    try:
+        return to_floats(from_arrow(batch[name]), kind)
+    except (TypeError, ValueError):
+        raise ValueError(f"Column {name!r} must hold numbers, not {batch[name].type}.") from None
+
+
+def times(batch: pa.Table, name: str) -> Array:
+    if (kind := kind_of(batch[name])) == "category":
+        raise ValueError(
+            f"The time column {name!r} must hold dates or numbers, not {batch[name][0].as_py()!r}."
+        )
+    return floats(batch, name, kind)
+
+
+def _absent(column: pa.ChunkedArray, marks: Collection[str] = ()) -> Array:
+    values = decoded(from_arrow(column))
+    absent = np.asarray(values.is_null(nan_is_null=True))
+    if marks and values.type == pa.large_string():
+        return absent | np.asarray(pc.is_in(values, pa.array(marks, values.type)))
+    return absent
+
+
+@dataclass
+class _Fault:
+    first: int
+    advice: str
+    count: int = 0
+
+
+class Screen:
+    """Takes a file's batches in order, and counts the rows that cannot be used. `labels` are never missing."""
+
+    def __init__(self, roles: Roles, labels: Collection[object] = ()) -> None:
+        self.roles, self.marks = roles, [mark for mark in NO_LABEL if mark not in labels]
+        self.rows = self.kept = 0
+        self._weighty = roles.weight is None
+        self._faults: dict[str, _Fault] = {}
+
+    def keep(self, batch: pa.Table) -> Array:
+        """A mask of the rows to use. `finish` says whether the others are an error."""
+        kept = np.ones(len(batch), bool)
+        for name in self.roles.targets:
+            absent = _absent(batch[name], self.marks)
+            if absent.any() and not self.roles.skip_unlabelled:
+                first = batch[name][int(absent.argmax())].as_py()
+                advice = " Pass --skip-unlabelled to leave them out."
+                if first in self.marks:
+                    advice += f" If {first!r} is a class, fit with --categorical {name!r}."
+                self._count(f"The target {name!r} is missing", absent, advice)
+            kept &= ~absent
+        for fault, bad in self._bad_cells(batch):
+            self._count(fault, bad & kept)
+            kept &= ~bad
+        if not self._weighty:
+            self._weighty = bool(floats(batch, str(self.roles.weight))[kept].any())
+        self.rows, self.kept = self.rows + len(batch), self.kept + int(kept.sum())
+        return kept
+
+    def _bad_cells(self, batch: pa.Table) -> Iterator[tuple[str, Array]]:
+        if name := self.roles.weight:
+            values = floats(batch, name)
+            yield f"The weight {name!r} is missing, infinite or negative", ~np.isfinite(values) | (values < 0)
+        if name := self.roles.offset:
+            yield f"The offset {name!r} is missing or infinite", ~np.isfinite(floats(batch, name))
+        if name := self.roles.exposure:
+            values = floats(batch, name)
+            yield f"The exposure {name!r} is missing or not positive", ~np.isfinite(values) | (values <= 0)
+        for role in "group", "time":
+            if name := getattr(self.roles, role):
+                yield f"The {role} column {name!r} is missing", _absent(batch[name])
+
+    def _count(self, fault: str, bad: Array, advice: str = "") -> None:
+        if bad.any():
+            first = _Fault(self.rows + int(bad.argmax()) + 1, advice)
+            self._faults.setdefault(fault, first).count += int(bad.sum())
+
+    def finish(self) -> None:
+        """Raise if any row so far was at fault, or if none is left."""
+        for text, fault in self._faults.items():
+            if fault.count == self.rows:
+                raise ValueError(f"{text} in every row.")
+            raise ValueError(
+                f"{text} in {fault.count:,} of {self.rows:,} rows, first in row {fault.first:,}.{fault.advice}"
+            )
+        if not self.kept:
+            raise ValueError(f"No row has a value for {' and '.join(map(repr, self.roles.targets))}.")
+        if not self._weighty:
+            raise ValueError(f"The weight {self.roles.weight!r} is zero in every row.")
+        if self.kept < self.rows:
+            note(f"Left out {self.rows - self.kept:,} row(s) whose target is missing.")

@@ -1,0 +1,62 @@
+"""What `stagewise fit` prints before and after the fit."""
+
+from typing import Any
+
+from stagewise.cli.applying import shift
+from stagewise.cli.reading import Reading
+from stagewise.cli.scores import print_scores
+from stagewise.cli.terminal import print_table, say
+from stagewise.cli.training import Training
+from stagewise.estimators.scoring import predictions, probabilities
+from stagewise.tables.options import note
+from stagewise.tables.schema import listing
+
+_MOST_LINES = 100
+_STRONGEST = 10
+
+
+def describe(reading: Reading, loss: str | None, chosen: bool) -> None:
+    """Print how each column was read, and the task."""
+    say(f"Read {reading.rows:,} rows and {len(reading.readings):,} columns.")
+    shown = list(reading.readings.items())
+    if len(shown) > _MOST_LINES:
+        shown = [(name, words) for name, words in shown if not words.startswith("number")]
+        shown.append((f"{len(reading.readings) - len(shown):,} others", "number"))
+    print_table(("Column", "Read as"), shown)
+    say()
+    line = f"Task: {reading.task} of {listing(reading.roles.targets)}"
+    if reading.labels is not None:
+        line += f", {len(reading.labels)} classes"
+    elif loss is not None:
+        line += f", with the loss {loss}"
+    other = "regression" if reading.task == "classification" else "classification"
+    say(line + (f" (--task {other} overrides this)." if chosen and reading.whole else "."))
+
+
+def summarize(model: Any, training: Training, eval_set: Any) -> None:
+    """Print the members, the held-out scores and the strongest features."""
+    for sentence in model.notes_:
+        note(sentence)
+    members = [(one.name, round(one.weight, 3), one.rounds, float(one.loss)) for one in model.members_]
+    by_score = model.scoring not in (None, "loss")
+    if by_score:
+        members = [(*others, -loss) for *others, loss in members]  # type: ignore[misc]
+    print_table(("Member", "Weight", "Rounds", model.scoring if by_score else "Loss"), members)
+    _print_scores(model, training, eval_set)
+    ranked = sorted(
+        zip(training.reading.features, model.feature_importances_, strict=True), key=lambda x: -x[1]
+    )
+    if strongest := [(name, f"{share:.1%}") for name, share in ranked[:_STRONGEST] if share > 0]:
+        print_table(("Strongest features", "Importance"), strongest)
+
+
+def _print_scores(model: Any, training: Training, eval_set: Any) -> None:
+    classifier = hasattr(model, "classes_")
+    if eval_set is not None:
+        X, y, weight, offset = eval_set
+        predicted = (model.predict_proba if classifier else model.predict)(X, **shift(offset))
+        print_scores("Validation", model, y, predicted, weight)
+    elif (held := model.held_out_) is not None:
+        y, weight = training.labels_at(held.rows)
+        predicted = (probabilities if classifier else predictions)(model.model_.link, held.scores)
+        print_scores("Out of fold", model, y, predicted, weight)

@@ -1,0 +1,105 @@
+"""Batches that have been parsed once, kept so that they can be read again cheaply."""
+
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+
+from stagewise.runtime.arrays import Array
+
+MEMORY_BYTES = 2**27
+_MOST_RUNS = 64
+
+
+class Spool:
+    """Tables in memory while they are few, and past `MEMORY_BYTES` in a temporary file.
+
+    The file has no name, so the system frees it however the process ends. Unless it `spills`, a spool that
+    grows too large drops its tables and stays empty.
+    """
+
+    def __init__(self, spills: bool = True) -> None:
+        self.spills = spills
+        self._tables: list[pa.Table] = []
+        self._file: IO[bytes] | None = None
+        self._spans: list[tuple[int, int]] = []
+        self._bytes = 0
+
+    def __len__(self) -> int:
+        return len(self._tables) + len(self._spans)
+
+    @property
+    def in_memory(self) -> bool:
+        return self._file is None
+
+    def append(self, table: pa.Table) -> None:
+        self._tables.append(table)
+        self._bytes += table.nbytes
+        if self._bytes > MEMORY_BYTES and not self.spills:
+            self._tables.clear()
+        elif self._bytes > MEMORY_BYTES:
+            try:
+                self._spill()
+            except OSError as error:
+                raise OSError(
+                    f"Cannot keep the parsed table in {tempfile.gettempdir()}: {error.strerror}. "
+                    "Set TMPDIR to a folder with more room."
+                ) from None
+
+    def _spill(self) -> None:
+        self._file = file = self._file or tempfile.TemporaryFile()
+        for table in self._tables:
+            start = file.seek(0, 2)
+            with pa.ipc.new_stream(file, table.schema) as writer:
+                writer.write_table(table)
+            self._spans.append((start, file.tell() - start))
+        file.flush()
+        self._tables.clear()
+
+    def __getitem__(self, number: int) -> pa.Table:
+        if self._file is None:
+            return self._tables[number]
+        start, size = self._spans[number]
+        buffer = pa.allocate_buffer(size)
+        self._file.seek(start)
+        self._file.readinto(buffer)  # type: ignore[attr-defined]
+        return pa.ipc.open_stream(buffer).read_all()
+
+    def __iter__(self) -> Iterator[pa.Table]:
+        """The rows in order. Those in memory come as one table."""
+        if self._tables:
+            return iter([pa.concat_tables(self._tables)])
+        return map(self.__getitem__, range(len(self)))
+
+    def __del__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        if self._file is not None:
+            self._file.close()
+        self._tables, self._spans, self._file, self._bytes = [], [], None, 0
+
+
+def sort_batches(batches: Iterable[pa.Table], keys: Array, target: Spool) -> None:
+    """Append the rows to `target` in the stable order of `keys`, holding only a small share of them."""
+    places = np.empty(len(keys), np.int64)
+    places[np.argsort(keys, kind="stable")] = np.arange(len(keys))
+    scratch, start, length = Spool(), 0, 0
+    runs: list[list[int]] = [[] for _ in range(_MOST_RUNS)]  # each run's parts in `scratch`
+    for batch in batches:
+        length = length or max(len(batch), -(-len(keys) // _MOST_RUNS))
+        own, start = places[start : start + len(batch)], start + len(batch)
+        owners = own // length
+        for run in np.unique(owners).tolist():
+            rows = np.flatnonzero(owners == run)
+            runs[run].append(len(scratch))
+            scratch.append(batch.take(rows).add_column(0, "", pa.array(own[rows])))
+    for parts in filter(None, runs):
+        target.append(_in_place_order([scratch[number] for number in parts]))
+
+
+def _in_place_order(parts: Sequence[pa.Table]) -> pa.Table:
+    table = pa.concat_tables(parts)
+    return table.remove_column(0).take(np.argsort(table.column(0).to_numpy()))
