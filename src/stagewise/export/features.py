@@ -1,0 +1,139 @@
+"""The graph's inputs, and the features that it computes from them."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from stagewise.boosting.derived import OPERATIONS, Derived
+from stagewise.export.calendar import calendar_parts
+from stagewise.export.graph import Graph, Value
+from stagewise.tables.schema import Column, Schema
+
+_OPERATORS = {np.subtract: "Sub", np.multiply: "Mul", np.divide: "Div"}
+_MEANINGS = {
+    "number": "a number",
+    "boolean": "1 for true, 0 for false",
+    "category": "a level",
+    "datetime": "seconds since 1970 in UTC",
+    "duration": "seconds",
+}
+
+
+def takes_text(column: Column) -> bool:
+    """Levels that are numbers come as doubles, unless doubles would round them."""
+    if column.kind != "category":
+        return False
+    first, last = (column.levels[0], column.levels[-1]) if column.levels else ("", "")
+    return isinstance(first, str) or (isinstance(first, int) and max(-first, last) >= 2**53)
+
+
+def _about(column: Column) -> str:
+    if not takes_text(column):
+        return f"{_MEANINGS[column.kind]}; NaN if missing"
+    blank = ""
+    while blank in column.numbering:
+        blank += "?"
+    digits = column.levels and isinstance(column.levels[0], int)
+    return f'a level{" in decimal digits" if digits else ""}; "{blank}" if missing'
+
+
+class Features:
+    """Declares the inputs. A feature enters the graph when it is first asked for, as a vector."""
+
+    def __init__(self, graph: Graph, schema: Schema, derived: Derived | None) -> None:
+        self.graph, self._schema = graph, schema
+        self._derived = derived or Derived(len(schema.sources), np.empty((0, 3), np.int64), ())
+        self._statistics = [
+            (number, values)
+            for number, statistic in enumerate(self._derived.statistics)
+            for values in statistic.values.T
+        ]
+        self._matrix: Value | None = None
+        self._inputs: list[Value] = []
+        if schema.names is None and not any(map(takes_text, schema.special.values())):
+            about = "the columns, in the order of the fit; NaN if missing"
+            self._matrix = graph.input(graph.claim("X"), np.float64, schema.width, about=about)
+        else:
+            for position, column in enumerate(schema.columns):
+                name = column.name or graph.claim(f"x{position}")  # ONNX has no empty names
+                dtype = object if takes_text(column) else np.float64
+                self._inputs.append(graph.input(name, dtype, about=_about(column)))
+        self.value, self.digits = cache(self._value), cache(self._digits)
+        self._column, self._calendar = cache(self._read_column), cache(self._read_calendar)
+        self._row = cache(self._find_row)
+
+    def matrix(self, features: Sequence[int], replaced: dict[int, Value]) -> tuple[Value, list[int]]:
+        """A matrix that holds these features, or what has `replaced` them, and the column of each."""
+        graph, places = self.graph, {}
+        if self._matrix is not None:  # its plain columns need no copying
+            places = {
+                f: int(self._schema.sources[f]) for f in features if self._plain(f) and f not in replaced
+            }
+        others = [feature for feature in features if feature not in places]
+        blocks = [self._matrix] if places else []
+        places |= {feature: at for at, feature in enumerate(others, self._schema.width if places else 0)}
+        if others:
+            blocks.append(graph.side_by_side([replaced.get(f) or self.value(f) for f in others]))
+        return graph("Concat", *blocks, axis=1), [places[feature] for feature in features]
+
+    def any_matrix(self) -> Value:
+        """Doubles with a row for each row, for a model that reads no feature."""
+        return self.matrix([0], {})[0]
+
+    def _plain(self, feature: int) -> bool:
+        return (
+            feature < self._derived.width and int(self._schema.sources[feature]) not in self._schema.special
+        )
+
+    def _read_column(self, position: int) -> Value:
+        if self._matrix is None:
+            return self._inputs[position]
+        return self.graph("Gather", self._matrix, position, axis=1)
+
+    def _read_calendar(self, position: int) -> dict[str, Value]:
+        return calendar_parts(self.graph, self._column(position))
+
+    def _digits(self, feature: int) -> Value:
+        """For a category: the number of the level from 1, or 0 if it is missing or unseen."""
+        position = int(self._schema.sources[feature])
+        column = self._schema.columns[position]
+        if not column.levels:
+            return self.graph.look_up(self._column(position), [""], np.zeros(1), 0)
+        keys = (
+            np.array(list(map(str, column.levels)), object)
+            if takes_text(column)
+            else np.double(column.levels)
+        )
+        return self.graph.look_up(self._column(position), keys, np.arange(1, len(column.levels) + 1), 0)
+
+    def _value(self, feature: int) -> Value:
+        """What `Schema.encode` and `Derived.extend` give."""
+        if feature >= self._derived.width:
+            return self._added(feature - self._derived.width)
+        position = int(self._schema.sources[feature])
+        column = self._schema.columns[position]
+        if column.kind == "category":
+            return self.graph(
+                "Gather", np.append(np.nan, np.arange(len(column.levels))), self.digits(feature)
+            )
+        if part := feature - int(self._schema.first_features[position]):
+            return self._calendar(position)[column.feature_names[part].rpartition(".")[2]]
+        return self._column(position)
+
+    def _added(self, number: int) -> Value:
+        arithmetic = self._derived.arithmetic
+        if number < len(arithmetic):
+            operation, a, b = arithmetic[number].tolist()
+            return self.graph(_OPERATORS[OPERATIONS[operation]], self.value(a), self.value(b))
+        statistic, values = self._statistics[number - len(arithmetic)]
+        return self.graph("Gather", values.astype(np.float64), self._row(statistic))
+
+    def _find_row(self, number: int) -> Value:
+        """Each row's place in one table of statistics."""
+        graph, statistic = self.graph, self._derived.statistics[number]
+        first, *others = statistic.features.tolist()
+        keys = self.digits(first)
+        for feature, radix in zip(others, statistic.radices[1:].tolist(), strict=True):
+            keys = graph("Add", graph("Mul", keys, radix), self.digits(feature))
+        return graph.look_up(keys, statistic.keys, np.arange(len(statistic.keys)), len(statistic.keys))

@@ -1,0 +1,87 @@
+"""Building an ONNX graph, a node at a time."""
+
+from collections.abc import Iterable, Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from stagewise.runtime.arrays import Array
+from stagewise.runtime.extras import require
+
+onnx = require("onnx", "onnx")
+
+Value = str
+"""The name of a tensor in the graph."""
+
+ML = "ai.onnx.ml"
+DOUBLE, INT64 = onnx.TensorProto.DOUBLE, onnx.TensorProto.INT64
+_OPSETS = {"": 19, ML: 4}
+_IR_VERSION = 9
+
+
+def tensor(values: Any, name: str = "") -> Any:
+    array = np.asarray(values)
+    return onnx.numpy_helper.from_array(array.astype(object) if array.dtype.kind == "U" else array, name)
+
+
+class Graph:
+    """Names that it makes up never clash with the `reserved` ones, which are the user's."""
+
+    def __init__(self, reserved: Iterable[str]) -> None:
+        self._taken, self._numbers = set(reserved), count()
+        opsets = [onnx.helper.make_opsetid(*pair) for pair in _OPSETS.items()]
+        self.model = onnx.ModelProto(ir_version=_IR_VERSION, opset_import=opsets)
+        self.model.graph.name = "stagewise"
+
+    def claim(self, name: str) -> Value:
+        """This name, with as many underscores after it as make it new."""
+        while name in self._taken:
+            name += "_"
+        self._taken.add(name)
+        return name
+
+    def input(self, name: Value, dtype: Any, *shape: int, about: str) -> Value:
+        self.model.graph.input.append(_describe(name, dtype, shape, about))
+        return name
+
+    def output(self, name: str, value: Value, dtype: Any, *shape: int, about: str) -> None:
+        name = self.claim(name)
+        self.model.graph.node.add(op_type="Identity", input=[value], output=[name])
+        self.model.graph.output.append(_describe(name, dtype, shape, about))
+
+    def constant(self, values: Any) -> Value:
+        name = self._fresh("constant")
+        self.model.graph.initializer.append(tensor(values, name))
+        return name
+
+    def node(
+        self, kind: str, inputs: Sequence[Any], outputs: int = 1, domain: str = "", **fields: Any
+    ) -> Any:
+        """Add a node and return it. An input that is not a `Value` becomes a constant."""
+        names = [one if isinstance(one, Value) else self.constant(one) for one in inputs]
+        results = [self._fresh(kind) for _ in range(outputs)]
+        node = self.model.graph.node.add(op_type=kind, domain=domain, input=names, output=results)
+        node.attribute.extend(onnx.helper.make_attribute(*pair) for pair in fields.items())
+        return node
+
+    def __call__(self, kind: str, *inputs: Any, **fields: Any) -> Value:
+        return self.node(kind, inputs, **fields).output[0]
+
+    def look_up(self, value: Value, keys: Any, numbers: Array, default: int) -> Value:
+        """The number of the key that each cell equals, as int64."""
+        tables = {"keys_tensor": keys, "values_tensor": numbers.astype(np.int64), "default_tensor": [default]}
+        return self("LabelEncoder", value, domain=ML, **{name: tensor(one) for name, one in tables.items()})
+
+    def side_by_side(self, vectors: Sequence[Value]) -> Value:
+        """A matrix of these columns. Stacking rows and transposing once is the quicker way to it."""
+        first = self.constant([0])
+        return self("Transpose", self("Concat", *(self("Unsqueeze", one, first) for one in vectors), axis=0))
+
+    def _fresh(self, stem: str) -> Value:
+        return self.claim(f"{stem}_{next(self._numbers)}")
+
+
+def _describe(name: str, dtype: Any, shape: Sequence[int], about: str) -> Any:
+    kind = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    return onnx.helper.make_tensor_value_info(name, kind, ["rows", *shape], about)

@@ -1,0 +1,17 @@
+"""Which estimators the ONNX export and the report take."""
+
+from typing import Any
+
+from sklearn.utils.validation import check_is_fitted
+
+from stagewise.estimators.fitted import TableEstimator
+
+
+def check_table_model(model: Any, action: str) -> None:
+    """Raise unless this is a fitted estimator of tables, saying that it cannot do `action`."""
+    if not isinstance(model, TableEstimator):
+        raise TypeError(
+            f"{type(model).__name__} cannot {action}. Only StagewiseRegressor, StagewiseClassifier, "
+            "GradientBoostingRegressor and GradientBoostingClassifier can."
+        )
+    check_is_fitted(model)

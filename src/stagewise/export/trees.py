@@ -1,0 +1,146 @@
+"""A forest as one ONNX tree ensemble.
+
+Every node tests `x <= threshold` on doubles, which keeps onnxruntime in its quickest loop. A split on a
+set of levels becomes a chain of such tests, one for each run of bins that go the same way. The tests of a
+chain share their two children.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stagewise.export.features import Features
+from stagewise.export.graph import DOUBLE, ML, Value, onnx, tensor
+from stagewise.learners.trees.forest import Forest
+from stagewise.learners.trees.tree import HIGH, LANE, LEFT, LOW, SUBSET
+from stagewise.runtime.arrays import Array
+
+MOST_NODES = 25_000_000
+"""At up to 70 bytes each, these fill most of the 2 GB that an ONNX file can hold."""
+
+
+class _Tests(NamedTuple):
+    """A row that passes goes to `side` of its split: 0 for left. One that fails all goes to the other."""
+
+    split: Array
+    threshold: Array
+    side: Array
+    missing_passes: Array
+
+
+def _number_tests(forest: Forest, chosen: Array) -> _Tests:
+    binner, splits = forest.binner, forest.splits[chosen]
+    at = binner.edge_starts[splits[:, LANE]] + splits[:, HIGH] - 1
+    only_missing = splits[:, HIGH] == 0  # goes left, so every number passes to the right
+    has_edge = ~only_missing & (at < binner.edge_starts[splits[:, LANE] + 1])
+    threshold = np.append(binner.edges, np.inf)[np.where(has_edge, at, -1)]
+    return _Tests(chosen, threshold, only_missing, (splits[:, LOW] == 0) & ~only_missing)
+
+
+def _level_tests(forest: Forest, chosen: Array, height: int) -> _Tests:
+    splits, bins = forest.splits[chosen], np.arange(height)
+    right = (bins < splits[:, LOW, None]) | (bins > splits[:, HIGH, None])
+    by_set = splits[:, SUBSET] >= 0
+    right[by_set] = np.unpackbits(~forest.subsets[splits[by_set, SUBSET]], 1, height, "little")
+    ends = right[:, 1:] != right[:, :-1]
+    split, end = np.nonzero(np.column_stack([ends, ~ends.any(axis=1)]))  # each split needs one test
+    return _Tests(chosen[split], end.astype(np.float64), right[split, end], np.zeros(len(end), bool))
+
+
+def _tests(forest: Forest) -> _Tests:
+    lanes, categorical, heights = forest.splits[:, LANE], forest.binner.categorical, forest.binner.heights
+    parts = [_number_tests(forest, np.flatnonzero(~categorical[lanes]))]
+    for feature in np.unique(lanes[categorical[lanes]]).tolist():
+        parts.append(_level_tests(forest, np.flatnonzero(lanes == feature), heights[feature]))
+    fields = [np.concatenate(field) for field in zip(*parts, strict=True)]
+    order = np.argsort(fields[0], kind="stable")
+    return _Tests(*(field[order] for field in fields))
+
+
+def _check_size(nodes: int) -> None:
+    if nodes > MOST_NODES:
+        raise ValueError(
+            f"The trees need at least {nodes:,} ONNX nodes, and a file holds {MOST_NODES:,}. Fit a smaller model."
+        )
+
+
+def _layout(forest: Forest, tests: _Tests, columns: Array) -> tuple[dict[str, Array], Array]:
+    """The ensemble's integer attributes, and where the tests stand. In each tree, leaves follow tests."""
+    trees, sizes = np.arange(len(forest.outputs)), np.diff(forest.starts)
+    first_test = np.searchsorted(tests.split, np.arange(len(forest.splits) + 1))
+    tree_tests = first_test[forest.starts]
+    counts = np.diff(tree_tests)
+    tree_of_node = np.repeat(trees, counts + sizes + 1)
+    ids = (
+        np.arange(len(tree_of_node)) - (tree_tests + forest.starts + np.arange(len(trees) + 1))[tree_of_node]
+    )
+    is_test = ids < counts[tree_of_node]
+    tree = tree_of_node[is_test]
+
+    def child(side: Array) -> Array:
+        link = forest.linked_splits[tests.split, LEFT + side]
+        split = first_test[forest.starts[tree] + link.clip(min=0)] - tree_tests[tree]
+        return np.where(link < 0, counts[tree] + ~link, split)
+
+    def spread(values: Array) -> Array:
+        out = np.zeros(len(ids), np.int64)
+        out[is_test] = values
+        return out
+
+    last = np.diff(tests.split, append=-1) != 0
+    return {
+        "nodes_treeids": tree_of_node,
+        "nodes_nodeids": ids,
+        "nodes_featureids": spread(columns[forest.splits[tests.split, LANE]]),
+        "nodes_truenodeids": spread(child(tests.side)),
+        "nodes_falsenodeids": spread(np.where(last, child(~tests.side), ids[is_test] + 1)),
+        "nodes_missing_value_tracks_true": spread(tests.missing_passes),
+        "target_treeids": tree_of_node[~is_test],
+        "target_nodeids": ids[~is_test],
+        "target_ids": forest.outputs[tree_of_node[~is_test]],
+    }, is_test
+
+
+def _tree_inputs(features: Features, forest: Forest) -> tuple[Value, Array]:
+    """The matrix that the trees read, with bins for categories, and each feature's column in it."""
+    used, categorical = np.unique(forest.splits[:, LANE]), forest.binner.categorical
+    bins = {
+        f: features.graph("Gather", np.append(0.0, forest.binner.levels_of(f)), features.digits(f))
+        for f in used[categorical[used]].tolist()
+    }
+    columns = np.zeros(forest.feature_count, np.int64)
+    matrix, columns[used] = features.matrix(used.tolist(), bins)
+    return matrix, columns
+
+
+def forest_scores(features: Features, forest: Forest) -> Value:
+    """The sum of the trees, as doubles of shape (rows, outputs)."""
+    graph = features.graph
+    leaf_outputs = np.repeat(forest.outputs, np.diff(forest.starts) + 1)
+    if not len(forest.splits):
+        shape = graph("Concat", graph("Shape", features.any_matrix(), end=1), [forest.output_count], axis=0)
+        return graph("Expand", np.bincount(leaf_outputs, forest.values, forest.output_count) * 1.0, shape)
+    _check_size(len(forest.splits) + len(forest.values))
+    tests = _tests(forest)
+    _check_size(len(tests.split) + len(forest.values))
+    matrix, columns = _tree_inputs(features, forest)
+    integers, is_test = _layout(forest, tests, columns)
+    thresholds = np.zeros(len(is_test))
+    thresholds[is_test] = tests.threshold
+    # The operator adds doubles but returns a float32, so each output is brought into that type's range.
+    largest = np.zeros(forest.output_count)
+    np.maximum.at(largest, leaf_outputs, np.abs(forest.values))
+    scales = np.ldexp(0.5, np.frexp(largest)[1])
+    node = graph.node(
+        "TreeEnsembleRegressor",
+        [matrix],
+        domain=ML,
+        n_targets=forest.output_count,
+        nodes_values_as_tensor=tensor(thresholds),
+        target_weights_as_tensor=tensor(forest.values / scales[leaf_outputs]),
+    )
+    for name, values in integers.items():  # onnx.helper would check the type of each of millions of items
+        node.attribute.add(name=name, type=onnx.AttributeProto.INTS, ints=values.tolist())
+    modes = np.array([b"LEAF", b"BRANCH_LEQ"], object)[is_test.astype(np.intp)]
+    node.attribute.add(name="nodes_modes", type=onnx.AttributeProto.STRINGS, strings=modes.tolist())
+    return graph("Mul", graph("Cast", node.output[0], to=DOUBLE), scales)
