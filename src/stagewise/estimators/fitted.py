@@ -10,8 +10,10 @@ from sklearn.utils import Tags
 from stagewise.boosting.intervals import Calibration
 from stagewise.boosting.model import TableModel
 from stagewise.boosting.results import HeldOut
-from stagewise.estimators.fitting import TableFitter
+from stagewise.distributed import is_dask
+from stagewise.estimators.fitting import MOST_GATHERED_SCORES, TableFitter
 from stagewise.estimators.inputs import check_choice, check_number, check_offset
+from stagewise.estimators.lazy import lazy_for_dask
 from stagewise.estimators.scoring import predictions
 from stagewise.learners.matrices import Matrix
 from stagewise.learners.trees.walking import walk
@@ -44,6 +46,10 @@ class TableEstimator(TableFitter):
     def _encode(self, X: Any) -> Matrix:
         if "model_" not in vars(self):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        if is_dask(X):
+            raise TypeError(
+                "This method needs X in memory. Pass a part of it, such as X.partitions[0].compute()."
+            )
         return self.schema_.encode(X, self.handle_unknown, type(self).__name__)
 
     def _offset(self, offset: Any, rows: int) -> Array | None:
@@ -86,9 +92,13 @@ class TableEstimator(TableFitter):
 
     def _held_out_raw(self) -> Array:
         if vars(self).get("held_out_") is None or self.held_out_ is None:
-            raise AttributeError("oof_prediction_ exists only after a fit that held training rows out.")
+            raise AttributeError(
+                "oof_prediction_ exists only after a fit that held training rows out, "
+                f"and on a cluster for at most {MOST_GATHERED_SCORES:,} scores."
+            )
         return self.held_out_.in_row_order()
 
+    @lazy_for_dask
     def predict_raw(self, X: Any, offset: Any = None) -> Array:
         """Scores on the link scale: a vector, or a column for each class, target or quantile."""
         return predictions("identity", self._scores(X, offset))

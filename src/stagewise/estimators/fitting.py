@@ -20,6 +20,8 @@ from stagewise.boosting.oversight import Oversight, Progress
 from stagewise.boosting.problem import Problem
 from stagewise.boosting.results import HeldOut, Member, Result, mean_by_row
 from stagewise.boosting.smoothing import Smoother
+from stagewise.distributed import is_dask
+from stagewise.estimators.checkpoints import data_fingerprint, open_checkpoint, settings_of
 from stagewise.estimators.folding import FoldPlan
 from stagewise.estimators.inputs import check_choice, check_number, seed_of
 from stagewise.estimators.persistence import Saveable, Unsaved
@@ -40,6 +42,9 @@ from stagewise.runtime.threads import thread_count
 from stagewise.tables.schema import RECORDS, Schema
 
 Callback = Callable[[Progress], bool | None]
+Opener = Callable[[str], Journal]
+"""Opens the checkpoint, given the fingerprint of the data."""
+MOST_GATHERED_SCORES = 1_000_000
 _PARTS = (TableModel, Forest, Binner, Derived, Statistic, Smoother, Embedding, LandmarkSum)
 _NO_BEARING = ("n_jobs", "verbose", "time_limit")  # on which trees grow
 
@@ -88,7 +93,13 @@ class TableFitter(Saveable, ABC):
                 from stagewise.estimators.progress import progress_display
 
                 listeners.append(stack.enter_context(progress_display()))
-            fitted = self._learn(data, listeners, seed_of(self.random_state), self._journal_at(checkpoint))
+            seed, opener = seed_of(self.random_state), self._checkpoint_opener(checkpoint)
+            if is_dask(X):
+                from stagewise.estimators.partitioned import learn_partitions
+
+                fitted = learn_partitions(self, data, listeners, seed, opener)
+            else:
+                fitted = self._learn(data, listeners, seed, opener)
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         self.__dict__.update(fitted)
@@ -107,30 +118,33 @@ class TableFitter(Saveable, ABC):
     def _known_schema(self, preparation: Preparation) -> Schema:
         return preparation.schema(self.categorical_features)
 
-    def _journal_at(self, path: StrPath | None) -> Callable[[Problem], Journal] | None:
+    def _checkpoint_opener(self, path: StrPath | None) -> Opener | None:
         if path is None:
             return None
-        from stagewise.estimators.checkpoints import open_checkpoint, settings_of
-
         settings = {"release": stagewise.__version__, "estimator": type(self).__name__}
         settings |= settings_of(
             {k: v for k, v in self.get_params(deep=False).items() if k not in _NO_BEARING}
         )
-        return lambda problem: open_checkpoint(path, problem, settings)
+        return lambda fingerprint: open_checkpoint(path, fingerprint, settings)
 
     def _learn(
-        self, data: Data, callbacks: list[Callback], seed: int, journal: Callable[[Problem], Journal] | None
+        self, data: Data, callbacks: list[Callback], seed: int, journal: Opener | None, spent: float = 0
     ) -> dict[str, Any]:
-        """Return the fitted attributes. On a cluster every holder of rows runs this."""
-        began = time.monotonic()
+        """Return the fitted attributes. On a cluster every holder of rows runs this.
+
+        `spent` seconds of the time limit have already passed.
+        """
+        began = time.monotonic() - spent
         preparation = Preparation(data, is_classifier(self), self.class_weight)
         schema, loss = self._known_schema(preparation), self._make_loss(preparation)
         scorer = held_out_scorer(self.scoring, loss.link, preparation.classes)
         problem = preparation.problem(schema, loss, type(self).__name__)
-        oversight = Oversight(thread_count(self.n_jobs), callbacks, began + (self.time_limit or math.inf))
-        oversight.journal = journal(problem) if journal else None
+        threads = thread_count(self.n_jobs) if data.peers.count == 1 else 1
+        oversight = Oversight(threads, callbacks, began + (self.time_limit or math.inf))
+        oversight.journal = journal(data_fingerprint(problem)) if journal else None
         plan = FoldPlan(problem, preparation, self.cv, scorer, seed)
         result = self._boost(problem, schema, plan, oversight)
+        held_out = _held_out(result, preparation, oversight)
         importances = np.bincount(schema.sources, result.importances, schema.width)
         fitted = {
             "schema_": schema,
@@ -142,7 +156,7 @@ class TableFitter(Saveable, ABC):
             "history_": result.history,
             "notes_": plan.notes + result.notes,
             "uses_offset_": problem.offset is not None,
-            **_held_out(result, preparation, oversight),
+            **held_out,
         }
         if schema.names is not None:
             fitted["feature_names_in_"] = np.array(schema.names, object)
@@ -191,6 +205,14 @@ def _held_out(result: Result, preparation: Preparation, oversight: Oversight) ->
     else:
         calibration = intervals.calibrate_intervals(judges, rows, scores, result.importances, oversight)
     own = rows < judges.problem.size
+    if preparation.peers.count > 1:
+        count = preparation.peers.reduce(np.array([np.count_nonzero(own) * len(scores)]))[0]
+        if count > MOST_GATHERED_SCORES:
+            result.notes.append(
+                f"oof_prediction_ is left out: its {count:,} scores stay on the workers, "
+                f"since at most {MOST_GATHERED_SCORES:,} may travel."
+            )
+            return {"held_out_": None, "calibration_": calibration}
     parts = preparation.peers.gather((preparation.keep(preparation.numbers)[rows[own]], scores[:, own]))
     numbers, values = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
     order = np.argsort(numbers)

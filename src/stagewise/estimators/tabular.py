@@ -8,7 +8,9 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
 from stagewise.boosting.intervals import centres
+from stagewise.distributed import is_dask
 from stagewise.estimators.inspection import Inspectable
+from stagewise.estimators.lazy import lazy_for_dask, lazy_score
 from stagewise.estimators.scoring import chosen_labels, predictions, probabilities
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.threads import thread_count
@@ -26,15 +28,21 @@ class TableRegressor(RegressorMixin, Inspectable):
         raw = self._held_out_raw()
         return predictions(self.model_.link, raw)
 
+    @lazy_for_dask
     def predict(self, X: Any, offset: Any = None) -> Array:
         """A vector, or a column for each target or quantile."""
         raw = self._scores(X, offset)
         return predictions(self.model_.link, raw)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        """The R² of the predictions: a float, or a Dask scalar for Dask input."""
+        return lazy_score(self, X, y, sample_weight) if is_dask(X) else super().score(X, y, sample_weight)
+
     def staged_predict(self, X: Any, offset: Any = None) -> Iterator[Array]:
         """The predictions after each round."""
         return (predictions(self.model_.link, raw) for raw in self._staged_raw(X, offset))
 
+    @lazy_for_dask
     def predict_interval(self, X: Any, coverage: float = 0.9, offset: Any = None) -> Array:
         """Conformal intervals of shape (rows, 2), or (rows, 2, targets). They widen where the noise does."""
         matrix = self._encode(X)
@@ -66,15 +74,21 @@ class TableClassifier(ClassifierMixin, Inspectable):
         raw = self._held_out_raw()
         return probabilities(self.model_.link, raw)
 
+    @lazy_for_dask
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The likeliest class of each row or, for several labels, a matrix of 0 and 1."""
         raw = self._scores(X, offset)
         return chosen_labels(self.model_.link, raw, self.classes_)
 
+    @lazy_for_dask
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """A column for each of `classes_`."""
         raw = self._scores(X, offset)
         return probabilities(self.model_.link, raw)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        """The accuracy of the predictions: a float, or a Dask scalar for Dask input."""
+        return lazy_score(self, X, y, sample_weight) if is_dask(X) else super().score(X, y, sample_weight)
 
     def decision_function(self, X: Any) -> Array:
         """scikit-learn's name for `predict_raw`."""
@@ -88,6 +102,7 @@ class TableClassifier(ClassifierMixin, Inspectable):
         """The probabilities after each round."""
         return (probabilities(self.model_.link, raw) for raw in self._staged_raw(X, offset))
 
+    @lazy_for_dask
     def predict_set(self, X: Any, coverage: float = 0.9, offset: Any = None) -> Array:
         """Conformal sets: a mask with a column for each of `classes_`. The likeliest class is always in."""
         chances = self.predict_proba(X, offset)

@@ -1,0 +1,165 @@
+"""Dask dataframes and arrays as partitions of rows that line up."""
+
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+
+from stagewise.distributed import is_dask
+from stagewise.runtime.arrays import Array
+from stagewise.tables.containers import as_vector, check_two_dimensions, is_sparse, row_count
+
+_MARKED_ROWS = 16
+
+
+class Mark(NamedTuple):
+    """What tells one partition from another: its length, a hash of its index, and one of a few rows."""
+
+    rows: int
+    labels: int | None
+    content: int
+
+
+def mark(piece: Any) -> Mark:
+    if is_sparse(piece):
+        raise TypeError(
+            "Dask arrays must have dense blocks. Use X.map_blocks(lambda block: block.toarray())."
+        )
+    rows, labels = row_count(piece), None
+    if rows and hasattr(piece, "iloc"):
+        from pandas.util import hash_pandas_object
+
+        labels = zlib.crc32(hash_pandas_object(piece.index).to_numpy().tobytes())
+    few = cut(piece, slice(None, None, 1 + rows // _MARKED_ROWS))
+    return Mark(rows, labels, zlib.crc32(repr(np.asarray(few).tolist()).encode()))
+
+
+def cut(piece: Any, rows: slice) -> Any:
+    return getattr(piece, "iloc", piece)[rows]
+
+
+def check_aligned(number: int, marks: Mapping[str, Mark]) -> None:
+    """Refuse one partition of several collections, unless it holds the same rows in each."""
+    (first, ours), *others = marks.items()
+    for name, theirs in others:
+        if theirs.rows != ours.rows:
+            raise _misaligned(first, name, f"partition {number} has {ours.rows:,} and {theirs.rows:,} rows")
+        if theirs.labels != ours.labels and None not in (theirs.labels, ours.labels):
+            raise ValueError(
+                f"{first} and {name} are not aligned: their indexes differ in partition {number}. Take both "
+                f"from one dataframe or, to match rows by position, pass {name} as a Dask array."
+            )
+
+
+def check_unchanged(before: Any, after: Any) -> None:
+    if before != after:
+        raise RuntimeError(
+            "A partition came out differently when it was computed again, as after a shuffle or an unseeded "
+            "random step. Write the table to Parquet, and fit to that."
+        )
+
+
+def _misaligned(first: str, name: str, reason: str) -> ValueError:
+    return ValueError(
+        f"{first} and {name} are not aligned: {reason}. Take both from one dataframe, or give arrays the "
+        "same row chunks, as with y.rechunk({0: X.chunks[0]})."
+    )
+
+
+def _parts(name: str, collection: Any) -> tuple[list[Delayed], Any]:
+    """The partitions, and one with no rows.
+
+    The graphs are not optimized. That would merge the files of a narrow y but not those of X, and would run
+    a step that they share, such as a shuffle, once for each.
+    """
+    if isinstance(collection, da.Array):
+        if not collection.ndim or np.isnan(collection.shape[1:]).any():
+            raise ValueError(
+                f"{name} needs rows and a known number of columns, not shape {collection.shape}."
+            )
+        blank = np.empty((0, *collection.shape[1:]), collection.dtype)
+        whole = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
+        return whole.to_delayed(optimize_graph=False).ravel().tolist(), blank
+    if not is_dask(collection):
+        return [dask.delayed(collection, traverse=False)], cut(collection, slice(0))
+    if isinstance(collection, Delayed) or not hasattr(collection, "divisions"):
+        raise TypeError(f"{name} must be a Dask dataframe, series or array, not {type(collection).__name__}.")
+    return collection.to_delayed(optimize_graph=False), collection._meta
+
+
+class Table:
+    """Features, and by name the columns beside them. A column in memory is cut to match the partitions."""
+
+    def __init__(self, columns: Mapping[str, Any]) -> None:
+        self.first = next(iter(columns))
+        self.parts: dict[str, list[Delayed]] = {}
+        self.in_memory: dict[str, Array] = {}
+        self.blanks: dict[str, Any] = {}
+        for name, column in columns.items():
+            if name == self.first or is_dask(column):
+                parts, self.blanks[name] = _parts(name, column)
+                self.parts[name] = parts
+                if len(parts) != self.count:
+                    raise _misaligned(self.first, name, f"they have {self.count} and {len(parts)} partitions")
+            elif column is not None:
+                self.in_memory[name] = np.atleast_1d(as_vector(column))
+                self.blanks[name] = self.in_memory[name][:0]
+        check_two_dimensions(np.shape(self.blanks[self.first]))
+        self.keys = {name: [part.key for part in parts] for name, parts in self.parts.items()}
+        self.sources = [parts[0] for parts in self.parts.values()]  # each has its whole collection's graph
+
+    @property
+    def count(self) -> int:
+        return len(self.parts[self.first])
+
+    @property
+    def graph(self) -> HighLevelGraph:
+        return HighLevelGraph.merge(*(source.dask for source in self.sources))
+
+    def starts(self, marks: Mapping[str, Sequence[Mark]]) -> list[int]:
+        """Check that the partitions line up. Return each one's first row, and then the number of rows."""
+        for number in range(self.count):
+            check_aligned(number, {name: marks[name][number] for name in self.keys})
+        return self.starts_of([found.rows for found in marks[self.first]])
+
+    def starts_of(self, sizes: Sequence[int]) -> list[int]:
+        starts = np.cumsum([0, *sizes]).tolist()
+        for name, column in self.in_memory.items():
+            if len(column) != starts[-1]:
+                raise ValueError(
+                    f"Found inconsistent numbers of samples: {self.first} has {starts[-1]:,} rows "
+                    f"and {name} has {len(column):,}."
+                )
+        return starts
+
+
+@dataclass
+class Share:
+    """One holder's rows of a table: the pieces of each column, and the rows' rising places in the table."""
+
+    pieces: dict[str, Iterable[Any]]
+    blanks: dict[str, Any]
+    numbers: Array
+
+    def vector(self, name: str) -> Array | None:
+        """A column beside the features, or None if the table has none of this name."""
+        if name not in self.pieces:
+            return None
+        return np.concatenate([as_vector(piece) for piece in list(self.pieces[name]) or [self.blanks[name]]])
+
+    def whole(self, name: str) -> Any:
+        """The features, in one piece."""
+        first, *rest = list(self.pieces[name]) or [self.blanks[name]]
+        if not rest:
+            return first
+        if isinstance(first, np.ndarray):
+            return np.concatenate([first, *rest])
+        import pandas
+
+        return pandas.concat([first, *rest])
