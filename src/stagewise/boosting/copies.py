@@ -28,9 +28,14 @@ def _hash_cells(cells: Array, columns: Array, starts: Array, hashes: Array) -> N
 
 def row_hashes(problem: Problem) -> Array:
     """A hash of each row's features and targets."""
-    hashes = np.zeros(problem.X.shape[0], np.int64)
+    return hash_rows(problem.X, problem.y.T)
+
+
+def hash_rows(X: Matrix, y: Array) -> Array:
+    """As `row_hashes`, for targets of shape (rows, targets)."""
+    hashes = np.zeros(X.shape[0], np.int64)
     block: Matrix
-    for matrix in problem.X, problem.y.T:
+    for matrix in X, y:
         for start, block in [(0, matrix)] if is_sparse(matrix) else blocks_of(matrix, small=True):
             if is_sparse(block):
                 cells, columns, starts = block.data, block.indices, block.indptr

@@ -64,13 +64,17 @@ class Derived:
     """Appends to `width` features first the results of `arithmetic`, then the columns of each statistic.
 
     A row of `arithmetic` is (operation, a, b), for feature a minus, times or over feature b, in float64.
+    If features combine columns, `sample` has some training rows, for Shapley values to average over.
     """
 
     width: int
     arithmetic: Array
     statistics: tuple[Statistic, ...]
+    sample: Array | None = None
 
     def __post_init__(self) -> None:
+        if self.sample is not None:
+            expect(self.sample, "the sample", np.float64, None, self.width)
         expect(self.arithmetic, "arithmetic", np.int64, None, 3)
         expect_within(self.arithmetic[:, 0], "an operation", 0, len(OPERATIONS))
         for features in self.arithmetic[:, 1:], *(statistic.features for statistic in self.statistics):

@@ -100,7 +100,8 @@ def boost_trees(
     ]
     leaders = [team[0] for team in teams]
     learners: list[list[Any]] = [[run.learner for run in team] for team in teams]
-    for team, known in zip(learners, journal.open(leaders) if journal else [[]] * len(teams), strict=True):
+    scripts = journal.open(leaders, layout, f"{name} {rate} {settings.seed} {skip}") if journal else None
+    for team, known in zip(learners, scripts or [[]] * len(teams), strict=True):
         for learner in team:
             learner.skip(skip * len(problem.base))
             learner.script.extend(known)

@@ -16,6 +16,7 @@ from stagewise.learners.trees.team import TreeSettings
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.threads import parallel_map
 
+_SAMPLE_ROWS = 256
 FEW_LEVELS = 12
 """Trees split a category with up to this many levels directly. One with more becomes statistics."""
 
@@ -45,9 +46,10 @@ class Workbench:
         self._counts = (
             [self._fitter.counts(one) for one in self._levels] if self._fitter and not in_time else []
         )
-        self.derived = Derived(
-            problem.X.shape[1], np.empty((0, 3), np.int64) if arithmetic is None else arithmetic, tables
-        )
+        arithmetic, sample = np.empty((0, 3), np.int64) if arithmetic is None else arithmetic, None
+        if combinations or len(arithmetic):
+            sample = problem.rows.gather(problem.X, problem.rows.sample(_SAMPLE_ROWS)).astype(np.float64)
+        self.derived = Derived(problem.X.shape[1], arithmetic, tables, sample)
         self.level_counts = np.append(problem.level_counts, np.zeros(len(self.derived.parents), np.int64))
         self.level_counts[self.replaced] = 0
         serial = problem.peers.count > 1  # holders must take turns in the same order

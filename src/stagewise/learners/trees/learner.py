@@ -77,6 +77,8 @@ class TreeLearner:
         peers: Peers,
     ) -> None:
         size, capacity = len(shard.numbers), len(growth.nodes) // 2
+        self.capacity = capacity
+        """One more than the most leaves that a tree can have."""
         self._control, self._exchange, self._tallies, self.peers = control, exchange, tallies, peers
         self._rows = state.Rows(
             np.empty(0) if shard.weight is None else for_kernel(shard.weight, np.float64),
@@ -109,6 +111,11 @@ class TreeLearner:
     def skip(self, trees: int) -> None:
         """Go on with the random draws that would follow this many trees."""
         self._control["seed"] += trees
+
+    def fit_only(self, active: Array) -> None:
+        """From now on fit just these of the rows that began active. It overwrites the shard's mask."""
+        self._rows.active[:] = active
+        self._control["all_active"] = active.all()
 
     def abandon(self) -> None:
         """Release the team's threads, when one of them has failed or the user has interrupted."""

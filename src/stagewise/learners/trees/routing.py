@@ -45,7 +45,7 @@ def _child(splits: Array, subsets: Array, columns: Array, split: int, row: int) 
 
 
 @inline
-def _outside(bins: Array, subsets: Array, subset: int, high: int) -> Array:
+def outside(bins: Array, subsets: Array, subset: int, high: int) -> Array:
     """A vector mask of the bins that are not in a set whose members are at most `high`."""
     byte, bits = bins >> 3, bins & 0
     for k in range(min(high >> 3, SUBSET_BYTES - 1) + 1):
@@ -84,10 +84,10 @@ def route(
             a, b = select((a == slot) & (p > high), new, a), select((b == slot) & (q > high), new, b)
             c, d = select((c == slot) & (r > high), new, c), select((d == slot) & (t > high), new, d)
         else:
-            a = select((a == slot) & _outside(p, subsets, subset, high), new, a)
-            b = select((b == slot) & _outside(q, subsets, subset, high), new, b)
-            c = select((c == slot) & _outside(r, subsets, subset, high), new, c)
-            d = select((d == slot) & _outside(t, subsets, subset, high), new, d)
+            a = select((a == slot) & outside(p, subsets, subset, high), new, a)
+            b = select((b == slot) & outside(q, subsets, subset, high), new, b)
+            c = select((c == slot) & outside(r, subsets, subset, high), new, c)
+            d = select((d == slot) & outside(t, subsets, subset, high), new, d)
     store(leaves, 0, a)
     store(leaves, _LANES, b)
     store(leaves, 2 * _LANES, c)
