@@ -27,6 +27,24 @@ class RowNumbers:
     def total(self) -> int:
         return int(self.peers.reduce(np.array([len(self.numbers)]))[0])
 
+    def among(self, kept: Array | None) -> "RowNumbers":
+        """The rows at the `kept` positions, numbered as if no holder had any others."""
+        kept = np.arange(len(self.numbers)) if kept is None and self.peers.count > 1 else kept
+        if kept is None or self.peers.count == 1:
+            return self if kept is None else RowNumbers(self.numbers[: len(kept)], self.peers)
+        # Each run of consecutive rows moves up by what the runs before it have lost.
+        firsts = np.flatnonzero(np.diff(self.numbers.astype(np.int64), prepend=-2) != 1)
+        sizes = np.diff(np.searchsorted(kept, firsts), append=len(kept))
+        begins, counts = map(
+            np.concatenate, zip(*self.peers.gather((self.numbers[firsts], sizes)), strict=True)
+        )
+        order = np.argsort(begins)
+        before = (np.cumsum(counts[order]) - counts[order])[
+            np.searchsorted(begins[order], self.numbers[firsts])
+        ]
+        shifts = np.repeat(before - (np.cumsum(sizes) - sizes), sizes)
+        return RowNumbers((np.arange(len(kept)) + shifts).astype(np.uint32), self.peers)
+
     def sample(self, size: int, seed: int = 0) -> Array:
         """The positions here of about `size` of the table's rows."""
         if self.total <= size:
@@ -62,6 +80,8 @@ class Problem:
     """For each training row, a key shared by the rows that must stay in one fold."""
     stratified: bool = False
     """Whether `y[0]` holds class numbers."""
+    judging: Array | None = None
+    """The numbers of the validation rows here, among those of all holders."""
     base: Array = field(init=False)
     """The best constant scores."""
 
@@ -79,6 +99,7 @@ class Problem:
         vars(other).pop("keys", None)
         other.X, other.y, other.weight, other.offset = X, np.ascontiguousarray(y), weight, offset
         other.rows, other.groups = RowNumbers(np.arange(X.shape[0], dtype=np.uint32)), None
+        other.judging = None
         return other
 
     @property
@@ -93,7 +114,10 @@ class Problem:
     @cached_property
     def keys(self) -> Array:
         """A number for each row here, validation rows included."""
-        extra = np.arange(self.X.shape[0] - self.size, dtype=np.uint32) + np.uint32(self.rows.total)
+        own = (
+            np.arange(self.X.shape[0] - self.size, dtype=np.uint32) if self.judging is None else self.judging
+        )
+        extra = own + np.uint32(self.rows.total)
         return np.concatenate([self.rows.numbers, extra]) if len(extra) else self.rows.numbers
 
     @property

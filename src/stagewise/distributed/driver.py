@@ -14,7 +14,6 @@ import cloudpickle
 import dask
 from dask.utils import parse_timedelta
 from distributed import Client, Future, KilledWorker
-from distributed.core import clean_exception
 
 from stagewise.distributed.holders import Job, Portion, Work, host
 from stagewise.distributed.partitions import Table, check_unchanged, mark
@@ -61,7 +60,7 @@ def run(client: Client, tables: Sequence[Table], work: Work, services: Services,
         except CancelledError as error:
             raise RuntimeError(
                 "Partitions were lost, and Dask cannot rebuild them: they were scattered from the client, or "
-                "cancelled. Load them with a Dask reader, such as read_parquet, so that they can be read again."
+                "cancelled. Load them with a Dask reader, such as read_parquet, which can read them again."
             ) from error
     raise RuntimeError(
         f"The fit lost a worker, or the connection between two, {attempts} times. Their logs say why. "
@@ -99,7 +98,7 @@ def _survey(client: Client, parts: list[Parts]) -> list[dict[str, Any]]:
                 busy_at = time.monotonic()
     raise RuntimeError(
         f"For {patience:g} s no Dask worker has been able to compute the partitions. The cluster has no "
-        "workers left, or none that may run them. If it is still starting, call client.wait_for_workers first."
+        "workers left, or none that may run them. If it is starting, call client.wait_for_workers first."
     )
 
 
@@ -152,12 +151,8 @@ class _Attempt:
                 pass
             finally:
                 errors = self.client.run(remove_station, self.fit, on_error="ignore")
-        for address in self.addresses:
-            for _, found in sorted(errors.get(address, {}).items()):
-                _, error, traceback = clean_exception(found["exception"], found["traceback"])
-                error.add_note(f"Raised on {address}. Any count of rows is among those of one thread there.")
-                raise error.with_traceback(traceback)
-        raise Disconnected
+        by_holder = {rank: error for found in errors.values() for rank, error in found.items()}
+        raise by_holder[min(by_holder)] if by_holder else Disconnected
 
     def _start(self, job: bytes, held: ExitStack) -> None:
         try:

@@ -4,6 +4,7 @@ import functools
 import operator
 import pickle
 import threading
+import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -12,7 +13,6 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 from distributed import get_worker, secede
-from distributed.core import error_message
 
 from stagewise.distributed.partitions import Share, cut
 from stagewise.distributed.station import Disconnected, Station, find_station
@@ -101,6 +101,17 @@ def _shares(portion: Portion, blanks: dict[str, Any], holders: int) -> list[Shar
     return shares
 
 
+def _portable(error: BaseException, address: str) -> BaseException:
+    """A copy of the error that can travel, with its traceback as text."""
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    try:
+        error = pickle.loads(cloudpickle.dumps(error))
+    except Exception:  # a user's loss may raise anything
+        error = RuntimeError(f"{type(error).__name__}: {error}")
+    error.add_note(f"Raised on {address}, by a thread that counts only its own rows:\n{frames}")
+    return error.with_traceback(None)
+
+
 def _hold(job: Job, shares: list[Share], meeting: _Meeting, seat: int) -> Report:
     holder = Holder(meeting, seat, job.counts)
     try:
@@ -109,7 +120,7 @@ def _hold(job: Job, shares: list[Share], meeting: _Meeting, seat: int) -> Report
         return Report(True, None if holder.rank else result)
     except BaseException as error:
         if not isinstance(error, Disconnected | threading.BrokenBarrierError):
-            meeting.station.errors[holder.rank] = error_message(error)
+            meeting.station.errors[holder.rank] = _portable(error, meeting.station.worker.address)
         meeting.abandon()
         return Report()
 

@@ -35,7 +35,7 @@ class Station:
         self.worker, self.fit, self.addresses = worker, fit, addresses
         self.rank = addresses.index(worker.address)
         self.closed = False
-        self.errors: dict[int, Any] = {}
+        self.errors: dict[int, BaseException] = {}
         """By holder, each noted before the station closes."""
         self._loop = asyncio.get_running_loop()
         self._inboxes: dict[int, SimpleQueue[Any]] = {
@@ -71,7 +71,7 @@ class Station:
 
     def send(self, target: int, value: Any) -> None:
         large = isinstance(value, np.ndarray) and value.nbytes >= _LARGE_BYTES
-        message = to_serialize(value.copy()) if large else pickle.dumps(value, 5)
+        message = [to_serialize(value.copy())] if large else pickle.dumps(value, 5)
         self._loop.call_soon_threadsafe(self._post, target, message)
 
     def close(self) -> None:
@@ -87,7 +87,7 @@ class Station:
     def _receive(self, source: int) -> Any:
         if self.closed or (message := self._inboxes[source].get()) is None:
             raise Disconnected
-        return pickle.loads(message) if isinstance(message, bytes) else message
+        return pickle.loads(message) if isinstance(message, bytes) else message[0]
 
     def _post(self, target: int, message: Any) -> None:
         if target not in self._outboxes:
@@ -126,7 +126,7 @@ class Station:
             self._inboxes[source].put(None)
 
     async def next_request(self, answer: bytes | None) -> bytes | None:
-        """Take the client's answer to the last request, and wait for another. None says that none will come."""
+        """Take the client's answer to the last request, and wait for another. None means no more."""
         if answer is not None:
             self._inboxes[_CLIENT].put(answer)
         return None if self.closed else await self._outboxes[_CLIENT].get()
@@ -160,7 +160,7 @@ def add_station(fit: str, addresses: Sequence[str], dask_worker: Any) -> None:
     dask_worker.handlers[OPERATION] = _handle
 
 
-def remove_station(fit: str, dask_worker: Any) -> dict[int, Any]:
+def remove_station(fit: str, dask_worker: Any) -> dict[int, BaseException]:
     """Return the errors of its holders."""
     station = _stations.pop((fit, dask_worker.address), None)
     if not any(address == dask_worker.address for _, address in list(_stations)):

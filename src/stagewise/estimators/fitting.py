@@ -14,6 +14,7 @@ from sklearn.base import is_classifier
 import stagewise
 from stagewise.boosting import intervals
 from stagewise.boosting.derived import Derived, Statistic
+from stagewise.boosting.imprint import Imprint
 from stagewise.boosting.journal import Journal
 from stagewise.boosting.model import TableModel
 from stagewise.boosting.oversight import Oversight, Progress
@@ -52,7 +53,7 @@ _NO_BEARING = ("n_jobs", "verbose", "time_limit")  # on which trees grow
 class TableFitter(Saveable, ABC):
     """Prepares the table, has a subclass boost it, and keeps what was learned."""
 
-    _records = (*RECORDS, *_PARTS, Member, HeldOut, intervals.Calibration)
+    _records = (*RECORDS, *_PARTS, Member, HeldOut, Imprint, intervals.Calibration)
     loss: Any
     quantile: Any = None
     class_weight: Any = None
@@ -156,6 +157,7 @@ class TableFitter(Saveable, ABC):
             "history_": result.history,
             "notes_": plan.notes + result.notes,
             "uses_offset_": problem.offset is not None,
+            "imprint_": Imprint.of(problem, preparation.keep(preparation.numbers), preparation.total),
             **held_out,
         }
         if schema.names is not None:

@@ -40,6 +40,7 @@ class Data:
     eval_set: Any = None
     numbers: Array | None = None
     peers: Peers = ALONE
+    eval_numbers: Array | None = None
 
 
 class Preparation:
@@ -64,29 +65,12 @@ class Preparation:
         self.weight = None if weight is None else self.keep(weight)
         self.y = self._encode_target(self.keep(target), "y")
         self.numbers = np.arange(self.size, dtype=np.uint32) if data.numbers is None else data.numbers
-        self.rows = RowNumbers(self._renumber(), self.peers)
+        self.rows = RowNumbers(self.numbers, self.peers).among(self.kept)
         if not self.rows.total:
             raise ValueError("Every weight is zero, so there are no rows to learn from.")
 
     def keep(self, array: Array) -> Array:
         return array if self.kept is None else array[self.kept]
-
-    def _renumber(self) -> Array:
-        """Row numbers, counted without the rows of weight zero."""
-        if self.peers.count == 1:
-            return self.numbers[: self.y.shape[1]]
-        # Each run of consecutive rows moves up by what the runs before it have lost.
-        firsts = np.flatnonzero(np.diff(self.numbers.astype(np.int64), prepend=-2) != 1)
-        run = self.keep(np.searchsorted(firsts, np.arange(self.size), side="right") - 1)
-        sizes = np.bincount(run, minlength=len(firsts))
-        begins, counts = map(
-            np.concatenate, zip(*self.peers.gather((self.numbers[firsts], sizes)), strict=True)
-        )
-        order = np.argsort(begins)
-        before = (np.cumsum(counts[order]) - counts[order])[
-            np.searchsorted(begins[order], self.numbers[firsts])
-        ]
-        return (np.arange(len(run)) + (before - (np.cumsum(sizes) - sizes))[run]).astype(np.uint32)
 
     def _find_classes(self, target: Array, weight: Array | None, class_weight: Any) -> None:
         if target.ndim == 2:
@@ -162,12 +146,13 @@ class Preparation:
             )
         X, y, weight, offset = self._matrix(schema, estimator), self.y, self.weight, None
         if weight is not None:  # only ratios matter, so the median row has weight 1
-            weight = weight / np.median(self.rows.gather(weight, self.rows.sample(TARGET_SAMPLE)))
+            weight = _relative(weight, self.rows)
         if self.data.offset is not None:
             given = self.keep(inputs.column("offset", self.data.offset, self.size))
             offset = inputs.check_offset(given, y.shape[1], outputs)
+        judging = None
         if self.data.eval_set is not None:
-            X_eval, y_eval, weight_eval, offset_eval = self._validation(schema, estimator, outputs)
+            X_eval, y_eval, weight_eval, offset_eval, judging = self._validation(schema, estimator, outputs)
             if weight is not None or weight_eval is not None:
                 parts = zip((weight, weight_eval), (y, y_eval), strict=True)
                 weight = np.concatenate([np.ones(t.shape[1]) if w is None else w for w, t in parts])
@@ -177,11 +162,13 @@ class Preparation:
         if weight is not None and not self.peers.reduce(np.array([(weight != 1).any()]), np.logical_or)[0]:
             weight = None
         stratified = self.classifier and len(y) == 1
-        return Problem(X, schema.level_counts, y, weight, offset, self.rows, loss, self._groups(), stratified)
+        return Problem(
+            X, schema.level_counts, y, weight, offset, self.rows, loss, self._groups(), stratified, judging
+        )
 
     def _validation(
         self, schema: Schema, estimator: str, outputs: int
-    ) -> tuple[Matrix, Array, Array | None, Any]:
+    ) -> tuple[Matrix, Array, Array | None, Any, Array]:
         given = self.data.eval_set
         if isinstance(given, list) and len(given) == 1:
             given = given[0]
@@ -197,11 +184,20 @@ class Preparation:
         weight = self._weigh(target, inputs.check_weights(weight, rows), name)
         kept = np.arange(rows) if weight is None else np.flatnonzero(weight)
         y = self._encode_target(target[kept], name)
-        if len(y) != len(self.y) or not len(kept):
+        numbers = (
+            np.arange(rows, dtype=np.uint32) if self.data.eval_numbers is None else self.data.eval_numbers
+        )
+        places = RowNumbers(numbers, self.peers).among(kept)
+        if len(y) != len(self.y) or not places.total:
             raise ValueError(f"{name} must have some rows, and as many targets as y.")
         return (
             schema.encode(X if len(kept) == rows else take_rows(X, kept), estimator=estimator),
             y,
-            None if weight is None else weight[kept] / np.median(weight[kept]),
+            None if weight is None else _relative(weight[kept], places),
             None if offset is None else inputs.check_offset(offset, rows, outputs)[:, kept],
+            places.numbers,
         )
+
+
+def _relative(weight: Array, rows: RowNumbers) -> Array:
+    return weight / np.median(rows.gather(weight, rows.sample(TARGET_SAMPLE)))
