@@ -1,11 +1,12 @@
 """Shapley values of a whole model, by the columns of the user's table."""
 
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from stagewise.boosting.model import TableModel
+from stagewise.boosting.sharing import Sharing, columns_of
+from stagewise.boosting.smoothing import Smoother
 from stagewise.learners.kernels.shapley import LandmarkGame
 from stagewise.learners.matrices import Matrix
 from stagewise.learners.trees.shapley import TreeGame
@@ -13,64 +14,82 @@ from stagewise.runtime.arrays import Array
 from stagewise.runtime.blas import serial_blas
 from stagewise.runtime.threads import parallel_map
 
-_JOB_NANOSECONDS, _JOB_CELLS = 10**7, 2**20
+_JOB_NANOSECONDS, _JOB_CELLS, _LEAST_ROWS = 4_000_000, 2**20, 64
+
+
+class _SmootherGame:
+    """The landmarks' game, with a row's values shrunk alike if the smoother clips its score."""
+
+    def __init__(self, smoother: Smoother, owners: Array) -> None:
+        self._smoother, self._game = (
+            smoother,
+            LandmarkGame(smoother.landmarks, owners[smoother.embedding.features]),
+        )
+        self.players, self.base, self.cost = self._game.players, self._game.base, self._game.cost
+
+    def values(self, features: Array) -> Array:
+        values = self._game.values(self._smoother.embedding(features))
+        change = values.sum(axis=1)
+        allowed = change.clip(*(self._smoother.bounds.T - self.base))
+        return values * np.divide(allowed, change, out=np.ones_like(change), where=allowed != change)[:, None]
 
 
 class _Games:
-    """The games of a model's parts. A player is a column, or a set of columns that features combine."""
+    """The games of a model's parts. Players are the columns, then the sets of them that features combine."""
 
-    def __init__(self, model: TableModel, sources: Array) -> None:
-        self.width = int(sources[-1]) + 1
-        parents = model.derived.parents if model.derived else []
-        sets = [tuple(np.unique(sources[list(features)]).tolist()) for features in parents]
-        self.sets = sorted({one for one in sets if len(one) > 1})
-        added = [self.width + self.sets.index(one) if len(one) > 1 else one[0] for one in sets]
+    def __init__(self, model: TableModel, sources: Array, threads: int) -> None:
+        derived, self.width = model.derived, int(sources[-1]) + 1
+        origins = [columns_of(np.array(features), sources) for features in derived.parents] if derived else []
+        self._sets = sorted({columns for columns in origins if len(columns) > 1})
+        added = [self.width + self._sets.index(one) if len(one) > 1 else one[0] for one in origins]
         owners = np.append(sources, np.array(added, np.int64))
-        self.trees, self.smoother = TreeGame(model.forest, owners), model.smoother
-        self.base, self.cost = model.base + self.trees.base, self.trees.cost + 1
-        if model.smoother is not None:
-            self.kernel = LandmarkGame(model.smoother.landmarks, owners[model.smoother.embedding.features])
-            self.base, self.cost = (
-                self.base + self.kernel.base.clip(*model.smoother.bounds.T),
-                self.cost + self.kernel.cost,
-            )
+        self._trees = TreeGame(model.forest, owners)
+        self._smoother = model.smoother and _SmootherGame(model.smoother, owners)
+        games = [self._trees, *filter(None, [self._smoother])]
+        self.base = model.base + sum(game.base for game in games)
+        self._sharings: dict[tuple[int, ...], Sharing] = {}
+        if derived and self._sets and derived.sample is not None:
+            values = self._by_player(derived.extend(derived.sample), threads)
+            for player, columns in enumerate(self._sets, self.width):
+                self._sharings[columns] = Sharing(
+                    derived, sources, columns, derived.sample, values[:, player]
+                )
+        self.cost = 1 + sum(game.cost for game in games) + sum(one.cost for one in self._sharings.values())
 
-    def smoother_values(self, features: Any) -> Array:
-        assert self.smoother is not None
-        values, start, bounds = (
-            self.kernel.values(self.smoother.embedding(features)),
-            self.kernel.base,
-            self.smoother.bounds.T,
-        )
-        change = values.sum(axis=1)
-        allowed = (start + change).clip(*bounds) - start.clip(*bounds)
-        inside = (start + change).clip(*bounds) - (start + change) == start.clip(*bounds) - start
-        return values * np.divide(allowed, change, out=np.ones_like(change), where=~inside)[:, None]
+    def _by_player(self, features: Matrix, threads: int) -> Array:
+        values = np.zeros((features.shape[0], self.width + len(self._sets), len(self.base)))
+        values[:, self._trees.players] = self._trees.values(features, threads)
+        if self._smoother:
+            values[:, self._smoother.players] += self._smoother.values(features)
+        return values
 
-    def values(self, features: Any) -> Array:
-        out = np.zeros((features.shape[0], self.width + len(self.sets), len(self.base)))
-        out[:, self.trees.players] = self.trees.values(features)
-        if self.smoother is not None:
-            out[:, self.kernel.players] += self.smoother_values(features)
-        for at, columns in enumerate(self.sets, self.width):
-            out[:, columns] += out[:, at, None] / len(columns)
-        return out[:, : self.width]
+    def by_column(self, features: Matrix, threads: int) -> Array:
+        values = self._by_player(features, threads)
+        for player, columns in enumerate(self._sets, self.width):
+            values[:, columns] += values[:, player, None] / len(columns)
+        for columns, sharing in self._sharings.items():
+            values[:, columns] += sharing.shifts(features)
+        return values[:, : self.width]
 
 
 _PREPARED: WeakKeyDictionary[TableModel, _Games] = WeakKeyDictionary()
 
 
 def attribute(model: TableModel, sources: Array, X: Matrix, out: Array, threads: int) -> Array:
-    """Write the values into `out`, (rows, columns, outputs), and return each output's base value."""
+    """Write the values into `out`, (rows, columns, outputs), and return each output's base value.
+
+    `sources` names the column that each of the table's features comes from.
+    """
     if (games := _PREPARED.get(model)) is None:
         with serial_blas():
-            games = _PREPARED[model] = _Games(model, sources)
-    step = 64 * max(
-        1, min(_JOB_NANOSECONDS // games.cost, _JOB_CELLS // (games.width * len(games.base))) // 64
-    )
+            games = _PREPARED[model] = _Games(model, sources, threads)
+    rows = min(_JOB_NANOSECONDS // games.cost, _JOB_CELLS // (games.width * len(games.base)))
+    step = max(1, rows // _LEAST_ROWS) * _LEAST_ROWS  # not by threads: few rows round differently
+    starts = range(0, X.shape[0], step)
 
     def fill(start: int) -> None:
-        out[start : start + step] = games.values(model.features(X[start : start + step]))
+        features = model.features(X[start : start + step])
+        out[start : start + step] = games.by_column(features, max(1, threads // len(starts)))
 
-    parallel_map(fill, range(0, X.shape[0], step), threads)
+    parallel_map(fill, starts, threads)
     return games.base

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from stagewise.report.tree_picture import plot_tree
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.extras import require
 from stagewise.tables.schema import as_vector
@@ -23,6 +24,7 @@ __all__ = [
     "importances",
     "learning_curves",
     "learning_rates",
+    "plot_tree",
     "prediction",
     "residuals",
     "smooth",

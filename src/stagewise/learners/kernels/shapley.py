@@ -2,6 +2,10 @@
 
 A Gaussian is a product with a factor for each player. An absent player's factor is replaced by its mean
 over the landmarks, which are a sample of the training rows. `runtime.quadrature` does the rest.
+
+Averaging each player apart ignores how they vary together, which would leave the base value far from the
+mean score. So each player's values are then centred on the landmarks. Up to interactions of three players,
+the result is that of averaging over whole landmark rows, at a small share of its cost.
 """
 
 from typing import NamedTuple
@@ -13,7 +17,7 @@ from stagewise.learners.kernels.landmarks import LandmarkSum
 from stagewise.runtime.arrays import Array, aligned_zeros, for_kernel
 from stagewise.runtime.exponential import exp
 from stagewise.runtime.jit import inline, kernel
-from stagewise.runtime.quadrature import nodes_needed, rule
+from stagewise.runtime.quadrature import points_needed, rule
 from stagewise.runtime.vectors import load, peek, poke, splat, store
 
 _LANES = 32
@@ -49,8 +53,8 @@ def _integrate(absent: Array, rule: Array, gaps: Array, before: Array, credit: A
     """For each player, the integral of the product of the others' factors."""
     for at in range(credit.size):
         poke(credit, at, 0.0)
-    for node in range(rule.shape[1]):
-        t, product = rule[0, node], splat(rule[1, node], _LANES)
+    for point in range(rule.shape[1]):
+        t, product = rule[0, point], splat(rule[1, point], _LANES)
         for at in range(0, gaps.size, _LANES):
             store(before, at, product)
             product = product * (load(absent, at, _LANES) + t * load(gaps, at, _LANES))
@@ -89,22 +93,26 @@ def _in_blocks(array: Array) -> Array:
 class LandmarkGame:
     """A landmark sum's game, in which axis j is known if player `owners[j]` is present.
 
-    `players` lists those that own an axis, and `base` has each output's mean when all are absent.
+    `players` lists those that own an axis, and `base` has each output's mean over the landmarks.
     """
 
     def __init__(self, sums: LandmarkSum, owners: Array) -> None:
         self.players, numbers = np.unique(owners, return_inverse=True)
         parts = (sums.points[:, numbers == k] for k in range(len(self.players)))
         absent = np.array([gaussian(part, part, sums.gamma).mean(axis=0) for part in parts])
-        self.base = sums.coefficients @ absent.prod(axis=0)
-        nodes = int(nodes_needed(np.array(len(self.players))))
+        self.base = sums.values(sums.points).mean(axis=1)
+        points = int(points_needed(np.array(len(self.players))))
         blocks = _in_blocks(sums.points.T), _in_blocks(absent), _in_blocks(sums.coefficients)
-        self._marks = _Landmarks(*blocks, numbers, sums.gamma, rule(nodes))
-        self.cost = absent.size * (2 + nodes) // 4
+        self._marks = _Landmarks(*blocks, numbers, sums.gamma, rule(points))
+        self._centres = self._uncentred(sums.points).mean(axis=0)
+        self.cost = absent.size * (2 + points) // 4
         """Roughly the nanoseconds that a row takes."""
 
     def values(self, rows: Array) -> Array:
         """Shape (rows, players, outputs), for embedded rows."""
+        return self._uncentred(rows) - self._centres
+
+    def _uncentred(self, rows: Array) -> Array:
         players, outputs = len(self.players), len(self.base)
         out, work = (
             np.zeros((len(rows), players, outputs)),

@@ -8,20 +8,24 @@ derivative of the tree's mean by that player's t takes one pass down the tree an
 A vector's lanes hold eight rows at one value of t or, if rows are few, one row at eight values.
 """
 
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stagewise.learners.trees.forest import Forest
-from stagewise.learners.trees.routing import _outside
+from stagewise.learners.trees.nodes import Nodes, nodes_of
+from stagewise.learners.trees.routing import outside
 from stagewise.learners.trees.tree import HIGH, LANE, LEFT, LOW, SUBSET
 from stagewise.runtime.arrays import Array, aligned_zeros, for_kernel
 from stagewise.runtime.jit import inline, kernel
-from stagewise.runtime.quadrature import nodes_needed, rule
+from stagewise.runtime.quadrature import points_needed, rule
+from stagewise.runtime.threads import parallel_map, ranges
 from stagewise.runtime.vectors import load, select, splat, store
 
 _LANES, _BLOCK = 8, 64
 _FEW_ROWS = 3
+_SPLITS_PER_PART, _MOST_PARTS = 50_000, 8
 _STRAYED, _LEFT, _RIGHT = range(3)  # strayed: the row left this path at an earlier split by the same player
 
 # A tree's splits have places from 1 on. Place 0 stands for a leaf, or for no split.
@@ -40,7 +44,7 @@ _FORK = np.dtype(
         ("high", "u2"),
     ]
 )
-_WEIGHT, _MEAN, _PARENT, _TURN, _PLAYERS = range(5)
+_PARENT, _TURN, _PLAYERS = range(3)
 
 
 class _Trees(NamedTuple):
@@ -53,27 +57,15 @@ class _Trees(NamedTuple):
 
 
 @kernel
-def _weigh(
-    splits: Array, starts: Array, values: Array, weights: Array, forks: Array, notes: Array, means: Array
-) -> None:
-    """Fill in the forks' children and shares, and find each tree's mean."""
-    for t in range(len(means)):
-        first, means[t] = starts[t], values[starts[t] + t]
-        for s in range(starts[t + 1] - first - 1, -1, -1):
-            fork = forks[first + s]
-            for side in range(2):
-                child = splits[first + s, LEFT + side]
-                if child < 0:
-                    leaf = first + t + ~child
-                    fork.values[side] = notes[child, _MEAN] = values[leaf]
-                    notes[child, _WEIGHT] = weights[leaf]
-                else:
-                    fork.children[side] = child + 1
-            left, right = notes[splits[first + s, LEFT]], notes[splits[first + s, LEFT + 1]]
-            total = left[_WEIGHT] + right[_WEIGHT]
-            fork.share = left[_WEIGHT] / total if 0 < total < np.inf else 0.5
-            means[t] = right[_MEAN] + fork.share * (left[_MEAN] - right[_MEAN])
-            notes[s, _WEIGHT], notes[s, _MEAN] = total, means[t]
+def _describe(splits: Array, players: Array, nodes: Nodes, forks: Array) -> None:
+    for s in range(len(forks)):
+        fork, split = forks[s], splits[s]
+        fork.lane, fork.low, fork.high, fork.subset = split[LANE], split[LOW], split[HIGH], split[SUBSET]
+        fork.player, fork.share = players[split[LANE]], nodes.shares[s]
+        for side in range(2):
+            is_leaf = split[LEFT + side] < 0
+            fork.children[side] = 0 if is_leaf else split[LEFT + side] + 1
+            fork.values[side] = nodes.means[nodes.children[s, side]] if is_leaf else 0.0
 
 
 @kernel
@@ -105,7 +97,7 @@ def _take_turns(tree: Array, subsets: Array, columns: Array, first: int, turns: 
         if fork.subset < 0:
             right = bins - fork.low > fork.high - fork.low
         else:
-            right = _outside(bins, subsets, fork.subset, fork.high)
+            right = outside(bins, subsets, fork.subset, fork.high)
         on_path = load(turns, fork.earlier * _BLOCK, _BLOCK) == fork.turn
         store(turns, (s + 1) * _BLOCK, select(on_path, select(right, _RIGHT, (bins & 0) + _LEFT), _STRAYED))
 
@@ -176,50 +168,50 @@ class TreeGame:
     """
 
     def __init__(self, forest: Forest, owners: Array) -> None:
-        self._forest, splits, starts = forest, forest.linked_splits, for_kernel(forest.starts)
+        self._forest, nodes, starts = forest, nodes_of(forest), for_kernel(forest.starts)
+        self.base = np.bincount(forest.outputs, nodes.means[nodes.starts[:-1]], forest.output_count)
         self.players, numbers = np.unique(owners[forest.search.features], return_inverse=True)
-        forks = np.zeros(len(splits), _FORK)
-        for name, field in ("lane", LANE), ("subset", SUBSET), ("low", LOW), ("high", HIGH):
-            forks[name] = splits[:, field]
-        forks["player"] = numbers[splits[:, LANE]]
         self._places = int(np.diff(starts).max(initial=0)) + 2
-        means, most_players = np.empty(len(forest.outputs)), np.zeros(len(forest.outputs), np.int64)
-        leaves = for_kernel(forest.values), for_kernel(forest.weights)
-        _weigh(splits, starts, *leaves, forks, np.empty((2 * self._places, 2)), means)
-        _trace(starts, forks, np.zeros((self._places, 5), np.int64), most_players)
-        self.base = np.bincount(forest.outputs, means, forest.output_count)
-        nodes, arrays = (
-            nodes_needed(most_players),
-            (for_kernel(forest.subsets), starts, for_kernel(forest.outputs)),
-        )
-        self._trees = {copies: _Trees(forks, *arrays, *_passes(nodes, copies)) for copies in (1, _LANES)}
-        self.cost = int(nodes @ np.diff(starts))
+        forks, most_players = np.empty(len(forest.splits), _FORK), np.zeros(len(forest.outputs), np.int64)
+        _describe(forest.linked_splits, numbers, nodes, forks)
+        _trace(starts, forks, np.zeros((self._places, 3), np.int64), most_players)
+        points = points_needed(most_players)
+        arrays = for_kernel(forest.subsets), starts, for_kernel(forest.outputs)
+        self._trees = {copies: _Trees(forks, *arrays, *_passes(points, copies)) for copies in (1, _LANES)}
+        # Threads can share the trees as well as the rows. The parts are fixed, and so are the sums.
+        self._parts = ranges(len(forest.outputs), min(1 + len(forks) // _SPLITS_PER_PART, _MOST_PARTS))
+        self.cost = int(points @ np.diff(starts))
         """Roughly the nanoseconds that a row takes."""
 
-    def values(self, X: Any, part: int = 0, parts: int = 1) -> Array:
-        """Shape (rows, players, outputs), for a float matrix, dense or CSR, and one part of the trees."""
-        forest, rows = self._forest, X.shape[0]
+    def values(self, X: Any, threads: int = 1) -> Array:
+        """Shape (rows, players, outputs), for a float matrix, dense or CSR."""
+        rows = X.shape[0]
         copies = _LANES if rows <= _FEW_ROWS else 1
-        begin, end = (len(forest.outputs) * k // parts for k in (part, part + 1))
-        out = np.empty((rows, len(self.players), forest.output_count))
-        turns = np.full(self._places * _BLOCK, _LEFT, forest.search.dtype)
-        work = aligned_zeros((self._places * _BLOCK,), np.float64)
-        for start, stop, columns in forest.chunks(X, 0, rows):
+        out = np.empty((rows, len(self.players), len(self.base)))
+        for start, stop, columns in self._forest.chunks(X, 0, rows):
             if copies > 1:
                 columns[:, : rows * copies] = columns[:, :rows].repeat(copies, axis=1)
-            for first in range(0, stop - start, _BLOCK):
-                size = min(_BLOCK, stop - start - first)
-                width = -(-size * copies // _LANES) * _LANES
-                sums = aligned_zeros((forest.output_count, len(self.players), width), np.float64)
-                _attribute(self._trees[copies], begin, end, columns, first, turns, work, sums)
-                by_row = sums.reshape(*sums.shape[:2], -1, copies).sum(axis=3)
-                out[start + first : start + first + size] = by_row[:, :, :size].T
+            job = partial(self._part_values, columns, stop - start, copies)
+            out[start:stop] = reduce(np.add, parallel_map(job, self._parts, threads))
+        return out
+
+    def _part_values(self, columns: Array, rows: int, copies: int, part: tuple[int, int]) -> Array:
+        out = np.empty((rows, len(self.players), len(self.base)))
+        turns = np.full(self._places * _BLOCK, _LEFT, columns.dtype)
+        work = aligned_zeros((self._places * _BLOCK,), np.float64)
+        for first in range(0, rows, _BLOCK):
+            size = min(_BLOCK, rows - first)
+            width = -(-size * copies // _LANES) * _LANES
+            sums = aligned_zeros((len(self.base), len(self.players), width), np.float64)
+            _attribute(self._trees[copies], *part, columns, first, turns, work, sums)
+            by_row = sums.reshape(*sums.shape[:2], size, copies).sum(axis=3) if copies > 1 else sums
+            out[first : first + size] = by_row[:, :, :size].T
         return out
 
 
-def _passes(nodes: Array, copies: int) -> tuple[Array, Array]:
-    """The `rules` and `passes` of trees that need so many `nodes`, if a row takes `copies` lanes."""
-    sizes, kinds = np.unique(-(-nodes // copies) * copies, return_inverse=True)
+def _passes(points: Array, copies: int) -> tuple[Array, Array]:
+    """The `rules` and `passes` of trees that need so many `points`, if a row takes `copies` lanes."""
+    sizes, kinds = np.unique(-(-points // copies) * copies, return_inverse=True)
     rules = np.hstack([np.empty((2, 0)), *(rule(size) for size in sizes.tolist() if size)])
     bounds = np.column_stack([np.cumsum(sizes) - sizes, np.cumsum(sizes)]) * (_LANES // copies)
     return rules.repeat(_LANES // copies, axis=1), bounds[kinds]

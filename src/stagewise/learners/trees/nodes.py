@@ -1,0 +1,58 @@
+"""A forest's splits and leaves alike, with the weight and the mean value under each."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stagewise.learners.trees.forest import Forest
+from stagewise.learners.trees.tree import LEFT
+from stagewise.runtime.arrays import Array, for_kernel
+from stagewise.runtime.jit import kernel
+
+
+class Nodes(NamedTuple):
+    """Tree t has the nodes `starts[t]:starts[t + 1]`: its splits in order, and then its leaves."""
+
+    starts: Array
+    weights: Array
+    means: Array
+    depths: Array
+    places: Array  # for each split: its node
+    children: Array  # the nodes to its left and right
+    shares: Array  # and the left one's share of the weight
+
+
+@kernel
+def _fill(splits: Array, starts: Array, values: Array, weights: Array, nodes: Nodes) -> None:
+    for t in range(len(starts) - 1):
+        first, size, root = starts[t], starts[t + 1] - starts[t], nodes.starts[t]
+        for leaf in range(size + 1):
+            nodes.weights[root + size + leaf] = weights[first + t + leaf]
+            nodes.means[root + size + leaf] = values[first + t + leaf]
+        for s in range(first, first + size):
+            nodes.places[s] = root + s - first
+            for side in range(2):
+                child = splits[s, LEFT + side]
+                nodes.children[s, side] = root + (child if child >= 0 else size + ~child)
+                nodes.depths[nodes.children[s, side]] = nodes.depths[nodes.places[s]] + 1
+        for s in range(first + size - 1, first - 1, -1):
+            node, left, right = nodes.places[s], nodes.children[s, 0], nodes.children[s, 1]
+            total = nodes.weights[node] = nodes.weights[left] + nodes.weights[right]
+            share = nodes.shares[s] = nodes.weights[left] / total if 0 < total < np.inf else 0.5
+            nodes.means[node] = nodes.means[right] + share * (nodes.means[left] - nodes.means[right])
+
+
+def nodes_of(forest: Forest) -> Nodes:
+    starts, splits = 2 * forest.starts + np.arange(len(forest.starts)), len(forest.splits)
+    size = starts[-1]
+    nodes = Nodes(
+        starts,
+        weights=np.empty(size),
+        means=np.empty(size),
+        depths=np.zeros(size, np.int32),
+        places=np.empty(splits, np.int64),
+        children=np.empty((splits, 2), np.int64),
+        shares=np.empty(splits),
+    )
+    _fill(forest.linked_splits, *map(for_kernel, (forest.starts, forest.values, forest.weights)), nodes)
+    return nodes
