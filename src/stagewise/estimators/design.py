@@ -1,0 +1,79 @@
+"""From a table's features to the matrix that a base system sees."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stagewise.estimators.coordinates import Scaling
+from stagewise.learners.dictionaries.cells import Grid
+from stagewise.learners.matrices import Matrix, is_sparse
+from stagewise.runtime.arrays import Array
+from stagewise.tables.schema import Schema
+
+MOST_LEVELS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The steps, in order: demand finite numbers, quantize, turn levels into indicators, standardise."""
+
+    finite: bool = False
+    grid: Grid | None = None
+    indicators: bool = False
+    scaling: Scaling | None = None
+
+    def __call__(self, schema: Schema, X: Matrix) -> Matrix:
+        if is_sparse(X) and (self.grid or self.scaling):
+            raise TypeError("Sparse input does not go with quantize or smooth steps. Pass X.toarray().")
+        if self.finite:
+            require_finite(schema, X)
+        if self.grid is not None:
+            X = self.grid(X)
+        if self.indicators and schema.special and schema.level_counts.any():
+            X = _with_indicators(schema, X)
+        return X if self.scaling is None else self.scaling(X)
+
+    def standardising(self, schema: Schema, X: Matrix, weight: Array) -> "Design":
+        if is_sparse(X):
+            raise TypeError("Smooth steps and experts do not take sparse input. Pass X.toarray().")
+        points, is_level = self(schema, X).astype(np.float64), schema.level_counts[self.features(schema)] > 0
+        return replace(self, scaling=Scaling.standardising(points, weight, is_level))
+
+    def features(self, schema: Schema) -> Array:
+        """For each column of the matrix, the feature that it comes from."""
+        counts = schema.level_counts
+        return np.arange(len(counts)).repeat(counts.clip(min=1) if self.indicators else 1)
+
+    def check(self, schema: Schema) -> None:
+        if self.grid is not None and len(self.grid.cut) != len(schema.sources):
+            raise ValueError("the cells do not match the columns")
+        if self.scaling is not None and len(self.scaling.centre) != len(self.features(schema)):
+            raise ValueError("the scales do not match the columns")
+
+
+def require_finite(schema: Schema, X: Matrix) -> None:
+    """Raise for the first numeric column that is not finite. A missing level only has no indicator."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        if np.isfinite((X.data if is_sparse(X) else X).sum()):
+            return
+    if is_sparse(X):
+        counts = np.bincount(X.indices[~np.isfinite(X.data)], minlength=X.shape[1])
+    else:
+        counts = np.count_nonzero(~np.isfinite(X), axis=0)
+    for feature in np.flatnonzero(counts * (schema.level_counts == 0)).tolist():
+        raise ValueError(
+            f"Column {schema.columns[schema.sources[feature]].name!r} has {counts[feature]:,} missing (NaN) or "
+            "infinite value(s). Fill them in, or boost trees, which take them."
+        )
+
+
+def _with_indicators(schema: Schema, X: Array) -> Array:
+    parts = []
+    for name, levels, values in zip(schema.feature_names, schema.level_counts.tolist(), X.T, strict=True):
+        if levels > MOST_LEVELS:
+            raise ValueError(
+                f"Column {name!r} has {levels:,} levels, and at most {MOST_LEVELS:,} can each get a column. "
+                "Drop it, or boost trees."
+            )
+        parts.append(values[:, None] == np.arange(levels) if levels else values[:, None])
+    return np.hstack(parts, dtype=np.float64)

@@ -1,0 +1,251 @@
+"""Estimators that boost a base system: choosing the system, predicting with it, and saving it."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn import discriminant_analysis, linear_model, svm, tree
+from sklearn.base import RegressorMixin, is_classifier, is_regressor
+from sklearn.utils import Tags, get_tags
+
+from stagewise.boosting.committee import Committee
+from stagewise.boosting.problem import Problem
+from stagewise.boosting.trees import find_layout
+from stagewise.estimators.classic import ClassicEstimator, column_shares
+from stagewise.estimators.coordinates import Scaling
+from stagewise.estimators.design import Design
+from stagewise.estimators.folding import FoldPlan
+from stagewise.estimators.inputs import check_choice, check_integer
+from stagewise.estimators.numeric import is_auto
+from stagewise.learners.borrowed import BorrowedLines, BorrowedTrees, is_linear, is_tree
+from stagewise.learners.dictionaries.cells import MOST_CELLS_PER_AXIS, Cells, CellSystem, Grid
+from stagewise.learners.dictionaries.signs import Signs, SignSystem
+from stagewise.learners.dictionaries.steps import Steps, StepSystem
+from stagewise.learners.foreign import Foreign, ForeignSystem
+from stagewise.learners.matrices import Matrix, is_sparse
+from stagewise.learners.systems import System, class_codes
+from stagewise.learners.trees.binning import MOST_BINS, Binner
+from stagewise.learners.trees.bins import Layout
+from stagewise.learners.trees.forest import Forest
+from stagewise.learners.trees.system import Trees, TreeSystem, with_midpoints
+from stagewise.learners.trees.team import TreeSettings
+from stagewise.runtime.arrays import Array
+from stagewise.runtime.files import StrPath
+from stagewise.runtime.threads import thread_count
+from stagewise.tables.schema import RECORDS, Schema
+from stagewise.theory.limits import cells_per_axis
+
+SYSTEMS = ("stumps", "trees", "tanh", "gaussian", "experts", "cells")
+_SMOOTH = ("tanh", "gaussian", "experts")
+_MEMBERS = (Trees, Forest, Binner, Steps, Signs, Cells, BorrowedTrees, BorrowedLines)
+_ENGINE_PARAMETERS = ("max_depth", "max_leaf_nodes", "min_samples_leaf", "random_state")
+_DEEPEST_MAPPED, _FINE_ROWS, _BINS = 8, 10_000, 255
+
+
+@dataclass(frozen=True)
+class Template:
+    """An unfitted scikit-learn tree or linear model, as a parameter in a file."""
+
+    name: str
+    arguments: dict[str, Any]
+
+    def build(self) -> Any:
+        for module in tree, linear_model, svm, discriminant_analysis:
+            kind = getattr(module, self.name) if self.name in module.__all__ else None
+            if isinstance(kind, type) and (is_tree(made := kind(**self.arguments)) or is_linear(made)):
+                return made
+        raise ValueError("it names an unknown estimator")
+
+
+@dataclass(repr=False, eq=False)
+class SystemBooster(ClassicEstimator):
+    estimator: Any = None
+    _: KW_ONLY
+    n_estimators: int | str = "auto"
+    learning_rate: float = 1.0
+    max_depth: int = 3
+    max_bins: int | str = "auto"
+    quantize: int | str | None = None
+    n_iter_no_change: int | None = None
+    scoring: Any = None
+    cv: Any = None
+    categorical_features: Any = None
+    random_state: Any = 0
+    n_jobs: int | None = None
+
+    _records = (*RECORDS, *_MEMBERS, Committee, Design, Grid, Scaling, Template)
+    _default_system = "trees"
+
+    @property
+    def _system(self) -> Any:
+        """A name from SYSTEMS, or an estimator."""
+        if self.estimator is None:
+            return self._default_system if self.quantize is None else "cells"
+        return self.estimator
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, system = super().__sklearn_tags__(), self._system
+        inputs = tags.input_tags
+        if isinstance(system, str):
+            inputs.allow_nan, inputs.sparse = system not in _SMOOTH, system in ("stumps", "trees")
+        elif hasattr(system, "__sklearn_tags__"):
+            inputs.allow_nan, inputs.sparse = (
+                get_tags(system).input_tags.allow_nan,
+                get_tags(system).input_tags.sparse,
+            )
+        inputs.sparse, inputs.string = inputs.sparse and self.quantize is None, True
+        return tags
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_integer("max_depth", self.max_depth)
+        check_integer("max_bins", self.max_bins, 2, MOST_BINS, also=["auto"])
+        check_integer("quantize", self.quantize, 1, MOST_CELLS_PER_AXIS, also=[None, "auto"])
+        system, kind = self._system, "classifier" if is_classifier(self) else "regressor"
+        if isinstance(system, str):
+            check_choice("estimator", system, SYSTEMS)
+        elif isinstance(system, type) or not (
+            hasattr(system, "__sklearn_tags__")
+            and (is_classifier if is_classifier(self) else is_regressor)(system)
+        ):
+            raise ValueError(
+                f"estimator must be a scikit-learn {kind} or one of {', '.join(map(repr, SYSTEMS))}, "
+                f"not {system!r}."
+            )
+
+    def _tree_settings(self, classes: int) -> TreeSettings | None:
+        """How the engine grows this system, if it does."""
+        system = self._system
+        if not isinstance(system, str):
+            return _mapped(system, classes)
+        if system == "stumps" or (classes and system in ("tanh", "gaussian")):  # a step's sign is a stump
+            return TreeSettings(max_depth=1, by_error=True)
+        return TreeSettings(max_depth=int(self.max_depth)) if system == "trees" else None
+
+    def _learn(self, schema: Schema, X: Matrix, plan: FoldPlan) -> dict[str, Any]:
+        problem, classes = (
+            plan.problem,
+            0 if plan.preparation.classes is None else len(plan.preparation.classes),
+        )
+        settings = self._tree_settings(classes)
+        design = self._design(
+            schema, X[: problem.size] if plan.validated else X, problem, settings is not None
+        )
+        target = class_codes(classes)[problem.y[0].astype(np.intp)] if classes else problem.y[0]
+        system = self._prepare(design(schema, X), target, problem, settings, classes)
+        committee, credit, fitted = self._train(system, target, plan)
+        features = design.features(schema)
+        importances = committee.members.importances(credit, len(features))
+        return fitted | {
+            "design_": design,
+            "committee_": committee,
+            "n_estimators_": len(committee.sizes) // committee.bags,
+            "feature_importances_": column_shares(schema, features, importances),
+            "cells_per_axis_": design.grid and design.grid.cells,
+        }
+
+    @abstractmethod
+    def _train(
+        self, system: System, target: Array, plan: FoldPlan
+    ) -> tuple[Committee, Array, dict[str, Any]]:
+        """Return the model, what each of its members counts for in the importances, and other attributes."""
+
+    def _design(self, schema: Schema, X: Matrix, problem: Problem, on_engine: bool) -> Design:
+        system, grid, numeric = self._system, None, schema.level_counts == 0
+        if is_sparse(X) and (self.quantize is not None or system == "cells"):
+            raise TypeError("Sparse input cannot be cut into cells. Pass X.toarray().")
+        if self.quantize is not None:
+            cells = cells_per_axis(len(X), max(1, numeric.sum())) if is_auto(self.quantize) else self.quantize
+            grid = Grid.over(X, int(cells), numeric)
+        if on_engine or system == "cells":
+            return Design(system in _SMOOTH, grid)
+        design = Design(system in _SMOOTH or is_linear(system), grid, indicators=True)
+        return (
+            design.standardising(schema, X, problem.weights[: problem.size]) if system in _SMOOTH else design
+        )
+
+    def _prepare(
+        self, X: Matrix, target: Array, problem: Problem, settings: TreeSettings | None, classes: int
+    ) -> System:
+        system, size = self._system, problem.size
+        if settings is not None:
+            bins = _BINS if is_auto(self.max_bins) else int(self.max_bins)
+            layout = find_layout(problem, X, problem.level_counts, bins, thread_count(self.n_jobs))
+            if is_auto(self.max_bins) and not is_sparse(X):
+                layout = Layout(with_midpoints(layout.binner, X[:size]))
+            return TreeSystem(X, layout, replace(settings, fine=size <= _FINE_ROWS), classes)
+        if system == "cells":
+            return CellSystem(X, target[:size], np.array(problem.weights[:size]), classes)
+        if system in _SMOOTH:
+            steps = StepSystem(X, size, "gaussian" if system == "gaussian" else "tanh", system == "experts")
+            return SignSystem(steps, classes) if classes else steps
+        return ForeignSystem(X, system, classes)
+
+    def _raw(self, X: Any) -> Array:
+        matrix = self._matrix(X)
+        return vars(self)["committee_"].raw(matrix, thread_count(self.n_jobs))
+
+    def _staged_raw(self, X: Any) -> Iterator[Array]:
+        matrix = self._matrix(X)
+        return vars(self)["committee_"].staged_raw(matrix)
+
+    def _matrix(self, X: Any) -> Matrix:
+        encoded = self._encode(X)
+        return vars(self)["design_"](self.schema_, encoded)
+
+    def save(self, path: StrPath) -> None:
+        """Write the fitted model to one file, atomically. `stagewise.load` reads it."""
+        committee = vars(self).get("committee_")
+        if committee is not None and isinstance(committee.members, Foreign):
+            name = type(next(iter(committee.members.models), self.estimator)).__name__
+            raise TypeError(
+                f"A model file holds only arrays, so it cannot hold fitted {name} models. Use pickle, or boost "
+                "a built-in base system, a scikit-learn decision tree or a linear model."
+            )
+        super().save(path)
+
+    def _storable(self, parameter: Any) -> Any:
+        if is_tree(parameter) or is_linear(parameter):
+            template = Template(type(parameter).__name__, parameter.get_params(deep=False))
+            return super()._storable(template if super()._storable(template) is template else parameter)
+        return super()._storable(parameter)
+
+    def _check_loaded(self) -> None:
+        design, committee = vars(self)["design_"], vars(self)["committee_"]
+        if not (isinstance(design, Design) and isinstance(committee, Committee)):
+            raise ValueError("it holds no model")
+        design.check(self.schema_)
+        committee.members.check(len(design.features(self.schema_)))
+        if committee.classes != (len(vars(self)["classes_"]) if is_classifier(self) else 0):
+            raise ValueError("the model does not match its classes")
+        if isinstance(self.estimator, Template):
+            self.estimator = self.estimator.build()
+
+
+class SystemRegressor(RegressorMixin, SystemBooster):
+    def predict(self, X: Any) -> Array:
+        return self._raw(X)[0]
+
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        """The predictions after each round."""
+        return (raw[0] for raw in self._staged_raw(X))
+
+
+def _mapped(estimator: Any, classes: int) -> TreeSettings | None:
+    """The engine's settings for a shallow scikit-learn tree that splits by squared error or its equal."""
+    kind = tree.DecisionTreeClassifier if classes else tree.DecisionTreeRegressor
+    if type(estimator) is not kind or classes > 2:
+        return None
+    given, defaults = estimator.get_params(), kind().get_params()
+    if any(
+        value is not defaults[name] and np.any(value != defaults[name])
+        for name, value in given.items()
+        if name not in _ENGINE_PARAMETERS
+    ):
+        return None
+    depth, leaves, rows = (given[name] for name in _ENGINE_PARAMETERS[:3])
+    if depth not in range(1, _DEEPEST_MAPPED + 1) or type(rows) is not int or rows < 1:
+        return None
+    return TreeSettings(int(depth), check_integer("max_leaf_nodes", leaves, 2, also=[None]), rows)

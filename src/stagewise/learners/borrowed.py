@@ -1,0 +1,159 @@
+"""scikit-learn's fitted trees and linear models, as our own arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stagewise.learners.matrices import Matrix, is_sparse
+from stagewise.learners.systems import Members, Total
+from stagewise.runtime.arrays import Array, expect, expect_within, for_kernel
+from stagewise.runtime.jit import kernel
+
+FEATURE, LEFT, RIGHT, MISSING = range(4)
+_LINEAR_ELSEWHERE = ("LinearSVR", "LinearSVC", "LinearDiscriminantAnalysis")
+_NOT_LINEAR = ("PoissonRegressor", "GammaRegressor", "TweedieRegressor", "RANSACRegressor")
+
+
+def is_tree(estimator: Any) -> bool:
+    return type(estimator).__module__.startswith("sklearn.tree.")
+
+
+def is_linear(estimator: Any) -> bool:
+    module, name = type(estimator).__module__, type(estimator).__name__
+    if module.startswith("sklearn.linear_model."):
+        return name not in _NOT_LINEAR
+    return module.startswith("sklearn.") and name in _LINEAR_ELSEWHERE
+
+
+@kernel
+def _descend(nodes: Array, numbers: Array, roots: Array, X: Array, out: Array) -> None:
+    for t in range(len(roots)):
+        for i in range(len(X)):
+            at = roots[t]
+            while nodes[at, FEATURE] >= 0:
+                x = X[i, nodes[at, FEATURE]]
+                at = nodes[at, MISSING if x != x else LEFT + (x > numbers[at])]
+            out[t, i] = numbers[at]
+
+
+@dataclass(frozen=True, eq=False)
+class BorrowedTrees(Members):
+    """A leaf's FEATURE is -1. `numbers` are thresholds, or leaves' values; `shares` are importances."""
+
+    nodes: Array
+    numbers: Array
+    shares: Array
+    roots: Array
+
+    def __post_init__(self) -> None:
+        expect(self.nodes, "nodes", np.int64, None, 4)
+        size = len(self.nodes)
+        expect(self.numbers, "thresholds", np.float64, size)
+        expect(self.shares, "importances", np.float32, size)
+        expect(self.roots, "roots", np.int64, None)
+        expect_within(self.roots, "a root", 0, size)
+        splits = np.flatnonzero(self.nodes[:, FEATURE] >= 0)
+        children = self.nodes[splits, LEFT:]
+        if ((children <= splits[:, None]) | (children >= size)).any():
+            raise ValueError("a split is not valid")
+
+    @staticmethod
+    def part(model: Any, codes: Array | None) -> tuple[Array, Array, Array]:
+        """One fitted tree's arrays. `codes` stand for the classes of a classifier."""
+        tree = model.tree_
+        left, right, leaf = tree.children_left, tree.children_right, tree.children_left < 0
+        missing = np.where(tree.missing_go_to_left, left, right)
+        values = (
+            tree.value[:, 0, 0] if codes is None else codes[model.classes_[tree.value[:, 0].argmax(axis=1)]]
+        )
+        impurity = tree.impurity * tree.weighted_n_node_samples
+        gains = np.where(leaf, 0, np.nan_to_num(impurity - impurity[left] - impurity[right]).clip(min=0))
+        nodes = np.column_stack([np.where(leaf, -1, tree.feature), left, right, missing])
+        return nodes, np.where(leaf, values, tree.threshold), (gains / (gains.sum() or 1)).astype(np.float32)
+
+    @classmethod
+    def of(cls, parts: Sequence[tuple[Array, Array, Array]]) -> "BorrowedTrees":
+        nodes, numbers, shares = map(np.concatenate, zip(*parts, strict=True))
+        sizes = np.array([len(part[0]) for part in parts], np.int64)
+        roots = np.cumsum(sizes) - sizes
+        nodes[:, LEFT:] += roots.repeat(sizes)[:, None]
+        return cls(nodes.astype(np.int64), numbers, shares, roots)
+
+    def __len__(self) -> int:
+        return len(self.roots)
+
+    def check(self, width: int) -> None:
+        expect_within(self.nodes[:, FEATURE], "a feature", -1, width)
+
+    def view(self, X: Matrix) -> Matrix:
+        with np.errstate(over="ignore"):  # scikit-learn's trees compare in single precision
+            return X.astype(np.float32) if is_sparse(X) else for_kernel(X, np.float32)
+
+    def values(self, view: Matrix, which: slice) -> Array:
+        nodes, roots = for_kernel(self.nodes), self.roots[which].copy()
+        if is_sparse(view):
+            nodes, view = self._on_used_columns(view)
+        out = np.empty((len(roots), len(view)))
+        _descend(nodes, for_kernel(self.numbers), roots, view, out)
+        return out
+
+    def _on_used_columns(self, X: Matrix) -> tuple[Array, Array]:
+        used, nodes = np.unique(self.nodes[:, FEATURE].clip(min=0)), self.nodes.copy()
+        nodes[:, FEATURE] = np.where(nodes[:, FEATURE] < 0, -1, np.searchsorted(used, nodes[:, FEATURE]))
+        return nodes, X[:, used].toarray(order="C")
+
+    def importances(self, credit: Array, width: int) -> Array:
+        shares = self.shares * credit.repeat(np.diff(self.roots, append=len(self.nodes)))
+        return np.bincount(self.nodes[:, FEATURE].clip(min=0), shares, width)
+
+
+@dataclass(frozen=True, eq=False)
+class BorrowedLines(Members):
+    """Shape (models, outputs, features). With `codes`, each output is a class, and the largest wins."""
+
+    slopes: Array
+    intercepts: Array
+    codes: Array | None
+
+    def __post_init__(self) -> None:
+        expect(self.slopes, "slopes", np.float64, None, 1 if self.codes is None else len(self.codes), None)
+        expect(self.intercepts, "intercepts", np.float64, *self.slopes.shape[:2])
+        if self.codes is not None:
+            expect(self.codes, "classes", np.float64, None)
+
+    @staticmethod
+    def part(model: Any, codes: Array | None) -> tuple[Array, Array]:
+        if codes is None:
+            return np.reshape(model.coef_, (1, -1)), np.reshape(model.intercept_, 1)
+        own = np.atleast_2d(model.coef_)
+        slopes, intercepts = np.zeros((len(codes), own.shape[1])), np.full(len(codes), -np.inf)
+        intercepts[model.classes_] = 0
+        scored = model.classes_[-len(own) :]  # of two classes, only the second has a score
+        slopes[scored], intercepts[scored] = own, model.intercept_
+        return slopes, intercepts
+
+    @classmethod
+    def of(cls, parts: Sequence[tuple[Array, Array]], codes: Array | None) -> "BorrowedLines":
+        slopes, intercepts = (np.array(part, np.float64) for part in zip(*parts, strict=True))
+        return cls(slopes, intercepts, codes)
+
+    def __len__(self) -> int:
+        return len(self.slopes)
+
+    def check(self, width: int) -> None:
+        if self.slopes.shape[2] != width:
+            raise ValueError("the linear models do not match the columns")
+
+    def values(self, view: Matrix, which: slice) -> Array:
+        slopes = self.slopes[which]
+        scores = (slopes.reshape(-1, slopes.shape[2]) @ view.T).reshape(*slopes.shape[:2], view.shape[0])
+        scores += self.intercepts[which, :, None]
+        return scores[:, 0] if self.codes is None else self.codes[scores.argmax(axis=1)]
+
+    def weighted(self, sizes: Array) -> Total:
+        if self.codes is not None:
+            return super().weighted(sizes)
+        slopes, intercept = sizes @ self.slopes[:, 0], sizes @ self.intercepts[:, 0]
+        return lambda X, threads: X @ slopes + intercept

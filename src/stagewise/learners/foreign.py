@@ -1,0 +1,96 @@
+"""Any scikit-learn estimator as a base system."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
+
+from stagewise.learners.borrowed import BorrowedLines, BorrowedTrees, is_linear, is_tree
+from stagewise.learners.matrices import Matrix, take_rows
+from stagewise.learners.systems import Fit, Members, System, bootstrap, class_codes
+from stagewise.runtime.arrays import Array
+
+_BLOCK_VALUES = 2**23  # each call of a foreign `predict` has a high fixed cost
+
+
+def _predict(model: Any, X: Matrix, codes: Array | None) -> Array:
+    predicted = np.asarray(model.predict(X)).reshape(X.shape[0])
+    values = predicted.astype(np.float64) if codes is None else codes[predicted.astype(np.intp)]
+    if not np.isfinite(values).all():
+        raise ValueError(f"The estimator, a {type(model).__name__}, predicted NaN or infinity.")
+    return values
+
+
+@dataclass(frozen=True, eq=False)
+class Foreign(Members):
+    """Fitted estimators as they are. They can be pickled, but no model file can hold them."""
+
+    models: Sequence[Any]
+    codes: Array | None
+
+    def __len__(self) -> int:
+        return len(self.models)
+
+    def check(self, width: int) -> None:
+        """Each estimator checks its own input."""
+
+    def block_rows(self) -> int:
+        return max(super().block_rows(), _BLOCK_VALUES // max(1, len(self)))
+
+    def values(self, view: Matrix, which: slice) -> Array:
+        return np.array([_predict(model, view, self.codes) for model in self.models[which]])
+
+    def importances(self, credit: Array, width: int) -> Array | None:
+        shares = [getattr(model, "feature_importances_", None) for model in self.models]
+        if not shares or any(np.shape(one) != (width,) for one in shares):
+            return None
+        return credit @ np.nan_to_num(np.array(shares))
+
+
+class ForeignSystem(System):
+    """An estimator that takes no weights gets its rows repeated, or drawn by weight."""
+
+    def __init__(self, X: Matrix, estimator: Any, classes: int) -> None:
+        self._X, self._estimator, self._codes = X, estimator, class_codes(classes) if classes else None
+        self._weighs = has_fit_parameter(estimator, "sample_weight")
+        self._seeded = [name for name in estimator.get_params() if name.split("__")[-1] == "random_state"]
+
+    def fitter(self, weight: Array, fixed: bool, threads: int) -> Fit:
+        return self._fit
+
+    def _fit(self, target: Array, weight: Array, seed: int) -> tuple[Any, Array]:
+        model = clone(self._estimator).set_params(**dict.fromkeys(self._seeded, seed))
+        y, rows = (
+            target if self._codes is None else target.clip(min=0).astype(np.intp),
+            np.flatnonzero(weight),
+        )
+        if (weight[rows] == 1).all():
+            model.fit(take_rows(self._X, rows), y[rows])
+        elif self._weighs:
+            model.fit(
+                take_rows(self._X, rows), y[rows], sample_weight=weight[rows] / self._unit(weight[rows])
+            )
+        else:
+            if self._unit(weight[rows]) != 1 or (weight % 1).any():
+                weight = bootstrap(weight, len(rows), np.random.RandomState(seed))
+            rows = np.arange(len(weight)).repeat(weight.astype(np.intp))
+            model.fit(self._X[rows], y[rows])
+        values = _predict(model, self._X, self._codes)
+        if is_tree(model) or is_linear(model):
+            return (BorrowedTrees if is_tree(model) else BorrowedLines).part(model, self._codes), values
+        return model, values
+
+    @staticmethod
+    def _unit(weight: Array) -> float:
+        """Counts of a bootstrap sample stand as they are. Other weights are brought to mean 1."""
+        return 1.0 if weight.mean() <= 2 and not (weight % 1).any() else float(weight.mean())
+
+    def collect(self, models: Sequence[Any]) -> Members:
+        if is_tree(self._estimator) and models:
+            return BorrowedTrees.of(models)
+        if is_linear(self._estimator) and models:
+            return BorrowedLines.of(models, self._codes)
+        return Foreign(models, self._codes)
