@@ -27,8 +27,9 @@ class HeldOutLoss(StoppingRule):
     """Stop once the held-out loss, summed over the runs, has not improved for `patience` rounds.
 
     `metric`, if given, takes the runs' held-out scores and replaces the loss; lower is better.
-    An improvement resets the patience only if it is at least `tolerance` of the loss, plus a hundredth as
-    much of the first loss. The best round is never earlier than `least`.
+    An improvement resets the patience only if it is at least `tolerance` of what is at stake: the loss plus
+    a hundredth of the first loss or, where most of it is noise, ten times what has been gained so far.
+    The best round is never earlier than `least`.
     """
 
     def __init__(
@@ -66,6 +67,7 @@ class HeldOutLoss(StoppingRule):
         self.history.append(loss)
         if first or rounds <= self.least or loss < self.best:
             self.best_round, self.best, self.best_scores = rounds, loss, scores
-        if first or loss < self._mark - self.tolerance * (abs(loss) + abs(self.history[0]) / 100):
+        at_stake = min(abs(loss) + abs(self.history[0]) / 100, 10 * abs(self.history[0] - loss))
+        if first or loss < self._mark - self.tolerance * at_stake:
             self._mark, self._marked_round = loss, rounds
         return rounds - self._marked_round >= self.patience
