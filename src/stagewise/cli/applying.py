@@ -48,7 +48,8 @@ def offset_roles(model: Any, file: TableFile, **others: Any) -> Roles:
     names = {role: name for role in _NO_OFFSET if (name := remembered(model, role, str))}
     if getattr(model, "uses_offset_", False) and not names:
         raise ValueError("The model was fitted with an offset. Name its column with --offset or --exposure.")
-    return Roles(**others | {role: file.find(name)[0] for role, name in names.items()})
+    others |= {role: file.find(name)[0] for role, name in names.items()}
+    return Roles(**others)
 
 
 def shift(offset: Array | None) -> dict[str, Array]:

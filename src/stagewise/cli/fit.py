@@ -87,6 +87,8 @@ def command(
         raise ValueError(
             "--validation takes the place of folds, so --folds, --group and --time do not apply."
         )
+    if scheduler and (time or compact):
+        raise ValueError("--time and --compact need all rows on one machine, so not --scheduler.")
     file, judging = TableFile(data, options), validation and TableFile(validation, options)
     output = output or _default_output(data)
     _check_outputs(output, checkpoint, [*file.paths, *(judging.paths if judging else ())])

@@ -91,7 +91,7 @@ class _Fault:
 
 
 class Screen:
-    """Takes a file's batches in order, and counts the rows that cannot be used. `labels` are never missing."""
+    """Takes a file's batches in order, and counts the unusable rows. `labels` are never missing."""
 
     def __init__(self, roles: Roles, labels: Collection[object] = ()) -> None:
         self.roles, self.marks = roles, [mark for mark in NO_LABEL if mark not in labels]
@@ -142,9 +142,8 @@ class Screen:
         for text, fault in self._faults.items():
             if fault.count == self.rows:
                 raise ValueError(f"{text} in every row.")
-            raise ValueError(
-                f"{text} in {fault.count:,} of {self.rows:,} rows, first in row {fault.first:,}.{fault.advice}"
-            )
+            share = f"{fault.count:,} of {self.rows:,} rows"
+            raise ValueError(f"{text} in {share}, first in row {fault.first:,}.{fault.advice}")
         if not self.kept:
             raise ValueError(f"No row has a value for {' and '.join(map(repr, self.roles.targets))}.")
         if not self._weighty:

@@ -72,7 +72,8 @@ class Settings:
             "categorical_features": reading.categorical or None,
             "cv": TimeSeriesSplit(self.folds or _TIME_FOLDS) if reading.roles.time else self.folds,
         }
-        kind = stagewise.StagewiseRegressor if reading.task == "regression" else stagewise.StagewiseClassifier
+        regression = reading.task == "regression"
+        kind: Any = stagewise.StagewiseRegressor if regression else stagewise.StagewiseClassifier
         return kind(**{name: value for name, value in parameters.items() if value is not None})
 
     def _levels(self) -> float | list[float] | None:

@@ -1,6 +1,6 @@
 """From a file to the arguments of `fit`. A large table is never whole in memory."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -113,7 +113,7 @@ def _vectors(reading: Reading, spool: Spool) -> dict[str, Any]:
 
 
 def _collect(
-    readers: dict[str, Callable[[pa.Table], Array | None]], batches: Iterable[pa.Table], rows: int
+    readers: Mapping[str, Callable[[pa.Table], Array | None]], batches: Iterable[pa.Table], rows: int
 ) -> dict[str, Array]:
     """Each reader's values for all batches, end to end along the last axis, with no second copy."""
     arrays: dict[str, Array] = {}

@@ -29,7 +29,7 @@ _MOST_FOLDS = 100_000
 
 def data_fingerprint(problem: Problem) -> str:
     """The same for the same rows in the same order, however they are divided among holders."""
-    offsets = [] if problem.offset is None else problem.offset
+    offsets: Any = [] if problem.offset is None else problem.offset
     columns = row_hashes(problem), problem.weight, problem.groups, *offsets
     totals = np.array([0 if values is None else _checksum(values, problem.keys) for values in columns])
     parts = problem.peers.reduce(totals), problem.level_counts, np.array(problem.rows.total)

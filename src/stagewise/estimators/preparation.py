@@ -43,6 +43,15 @@ class Data:
     eval_numbers: Array | None = None
 
 
+def validation_parts(given: Any) -> tuple[Any, ...]:
+    """An `eval_set` as (X, y, weight, offset)."""
+    if isinstance(given, list) and len(given) == 1:
+        given = given[0]
+    if not isinstance(given, tuple | list) or not 2 <= len(given) <= 4 or isinstance(given[0], tuple):
+        raise ValueError("eval_set must be one tuple: (X, y), (X, y, weight) or (X, y, weight, offset).")
+    return (*given, None, None)[:4]
+
+
 class Preparation:
     """Checks the rows, and drops those of weight zero before anything is learned from them."""
 
@@ -169,12 +178,7 @@ class Preparation:
     def _validation(
         self, schema: Schema, estimator: str, outputs: int
     ) -> tuple[Matrix, Array, Array | None, Any, Array]:
-        given = self.data.eval_set
-        if isinstance(given, list) and len(given) == 1:
-            given = given[0]
-        if not isinstance(given, tuple | list) or not 2 <= len(given) <= 4 or isinstance(given[0], tuple):
-            raise ValueError("eval_set must be one tuple: (X, y), (X, y, weight) or (X, y, weight, offset).")
-        X, y, weight, offset = (*given, None, None)[:4]
+        X, y, weight, offset = validation_parts(self.data.eval_set)
         if (offset is None) != (self.data.offset is None):
             raise ValueError(
                 "Give an offset for both the training rows and eval_set, as (X, y, weight, offset)."

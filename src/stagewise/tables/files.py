@@ -92,7 +92,7 @@ class TableFile:
         self._parts = []
         for file in self.paths:
             with _reading(file):
-                part = FORMATS.get(split_suffix(file)[0], Delimited)(file, self.options)
+                part = FORMATS.get(split_suffix(file)[0], Delimited)(file.absolute(), self.options)
             keys = {key: value for key, value in self._folder_keys(file).items() if key not in part.types}
             types = part.types | dict.fromkeys(keys, pa.string())
             if self.types and (odd := types.keys() ^ self.types.keys()) and not isinstance(part, JsonLines):

@@ -101,7 +101,7 @@ class Delimited(Format):
             head = stream.read(2**18) + _line(stream)
             head += "".join(_line(stream) for _ in range(5 - head.count("\n")))
         lines = list(islice(io.StringIO(head), grids.HEAD_ROWS))
-        if "\0" in head[:200] or head.startswith("PAR1\x15"):
+        if "\0" in head[:200].partition("\n")[0] or head.startswith("PAR1\x15"):
             raise UnicodeError
         declared = re.fullmatch(r"sep=(.)\s*", lines[0]) if lines else None
         if declared:

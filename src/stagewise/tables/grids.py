@@ -10,10 +10,12 @@ import pyarrow.compute as pc
 
 from stagewise.runtime.arrays import Array
 from stagewise.tables.options import note
+from stagewise.tables.spellings import MISSING
 
 Row = Sequence[str]
 HEAD_ROWS = 200
 _NUMBER = re.compile(r"\s*[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?\s*")
+_UNIT = re.compile(r"(?!(?i:[-+]?inf|true|false))[^\d]{1,12}[23]?[\])]?")
 _TOTAL = r"^(?i)\s*((grand )?totals?|sum):?\s*$"
 
 
@@ -60,7 +62,22 @@ def find_header(rows: Sequence[Row]) -> tuple[int, list[str]]:
         elif len({row[0] for row in below}) == len(below):  # R writes row labels under no name
             note("Each row has one cell more than the header, so its first cell is read as its label.")
             names.insert(0, "")
+    if len(below) > 2 and _holds_units(below[0], below[1:]):
+        note(f"Skipped a row of units under the header: {' '.join(' '.join(below[0]).split())[:60]!r}.")
+        at = min(row for row in filled if row > at)
     return at + 1, names
+
+
+def _holds_units(row: Row, below: Sequence[Row]) -> bool:
+    """Whether a row has no number, and short words such as kg only in columns that hold numbers."""
+    words = {at: cell.strip() for at, cell in enumerate(row) if cell.strip().lower() not in ("", *MISSING)}
+    if len(row) < 2 or not words or not all(map(_UNIT.fullmatch, words.values())):
+        return False
+    cells = (other[at] for other in below for at in words if at < len(other))
+    filled = [cell for cell in cells if cell.strip().lower() not in ("", *MISSING)]
+    numeric = [at for at in range(len(row)) if has_numbers(below[0][at : at + 1])]
+    marked = all(row[at].strip() for at in numeric)  # a row of data with gaps leaves some of them empty
+    return marked and bool(filled) and all(map(_NUMBER.fullmatch, filled))
 
 
 def to_table(rows: Sequence[Row], names: list[str]) -> pa.Table:

@@ -12,7 +12,7 @@ from stagewise.tables.values import spell
 
 
 def usual_letter_case(name: str, counts: Counter[str]) -> dict[str, str]:
-    """The commonest spelling of each word that is typed in several cases. Codes such as Aa and aa stay apart."""
+    """The commonest spelling of each word typed in several cases. Codes such as Aa and aa stay apart."""
     usual: dict[str, str] = {}
     levels = sorted(counts, key=lambda level: (-counts[level], level))
     merged = {x: usual.setdefault(fold(x), x) for x in levels if len(x) > 2 or fold(x) == "no"}

@@ -18,6 +18,7 @@ MISSING = (
     *r"na n/a n.a. nan <na> nat null none missing ? . - -- – — \n".split(),
     *"#n/a #div/0! #value! #ref! #name? #num! #null!".split(),
 )
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~"))}
 _MONTHS = "january february march april may june july august september october november december".split()
 _MONTH_NUMBERS = {
     spelled: f"{number:02}"
@@ -41,13 +42,18 @@ def holds(text: pa.Array, marks: bytes) -> bool:
     return any(mark in data for mark in marks)
 
 
+def _each_distinct(change: Callable[[str], str], text: pa.Array) -> pa.Array:
+    coded = text.dictionary_encode()
+    return pa.array(map(change, coded.dictionary.to_pylist()), text.type).take(coded.indices)
+
+
 def tidy(text: pa.Array, missing: tuple[str, ...] = ()) -> pa.Array:
     """Trim cells, compose their accents, and make null those that are empty or `missing` in any case."""
+    if holds(text, b"\0"):  # as fixed-width exports pad their cells
+        text = pc.utf8_rtrim(text, "\0")
     text = pc.utf8_trim_whitespace(text)
     if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
-        coded = text.dictionary_encode()
-        composed = [unicodedata.normalize("NFC", cell) for cell in coded.dictionary.to_pylist()]
-        text = pa.array(composed, text.type).take(coded.indices)
+        text = _each_distinct(partial(unicodedata.normalize, "NFC"), text)
     if missing:
         absent = pc.is_in(pc.utf8_lower(text), pa.array(["", *map(str.lower, missing)], text.type))
     else:
@@ -72,6 +78,8 @@ def _yes_or_no(text: pa.Array) -> pa.Array:
 
 def _number(text: pa.Array, point: str) -> pa.Array:
     other = "," if point == "." else "."
+    if holds(text, b"\xef"):
+        text = _each_distinct(lambda cell: cell.translate(_FULL_WIDTH), text)
     if not holds(text, other.encode() + b" '$%()\xc2\xe2"):
         with suppress(pa.ArrowInvalid):
             return (text if point == "." else pc.replace_substring(text, ",", ".")).cast(pa.float64())
