@@ -1,76 +1,47 @@
-"""A model's scores beside those of the best constant prediction."""
+"""Printing a model's scores, and choosing the columns to score it on."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn import metrics
 
+from stagewise.cli.applying import remembered
 from stagewise.cli.terminal import print_table
+from stagewise.report.scores import encode_targets, score_table
 from stagewise.runtime.arrays import Array
+from stagewise.tables.files import TableFile
+from stagewise.tables.options import note
 
 
-def print_scores(title: str, model: Any, y: Array, predicted: Array, weight: Array | None) -> None:
+def print_scores(
+    title: str, model: Any, y: Array, predicted: Array, weight: Array | None, names: Sequence[str] = ()
+) -> None:
     """`predicted` holds values or class probabilities. Rows where it is NaN were never held out."""
     rows = ~np.isnan(predicted.reshape(len(y), -1)).any(axis=1)
     if weight is not None:
         rows &= weight > 0
         weight = weight[rows]
-    if not rows.any():
-        return
-    y, predicted = y[rows], predicted[rows]
-    measures: dict[str, Callable[..., float]]
-    if hasattr(model, "classes_"):
-        y = _class_numbers(model.classes_, y)
-        predicted = np.column_stack([1 - predicted, predicted]) if predicted.ndim == 1 else predicted
-        constant = np.bincount(y, weight, len(model.classes_)) / (len(y) if weight is None else weight.sum())
-        measures = _class_measures(len(constant), int(np.count_nonzero(constant)))
-    elif getattr(model, "loss", None) == "quantile":
-        levels = np.atleast_1d(model.quantile)
-        constant = np.quantile(y, levels, weights=weight, method="inverted_cdf")
-        predicted, measures = predicted.reshape(len(y), -1), _quantile_measures(levels)
-    else:
-        constant = np.average(y, axis=0, weights=weight)
-        measures = {
-            "RMSE": metrics.root_mean_squared_error,
-            "MAE": metrics.mean_absolute_error,
-            "R2": metrics.r2_score,
-        }
-    guesses = (predicted, np.broadcast_to(constant, predicted.shape))
-    print_table(
-        (f"{title} ({len(y):,} rows)", "Model", "Constant"),
-        [
-            (name, *(float(measure(y, guess, sample_weight=weight)) for guess in guesses))
-            for name, measure in measures.items()
-        ],
-    )
+    if rows.any():
+        targets = encode_targets(model, y[rows], "The target")
+        scores = score_table(model, targets, predicted[rows], weight, names or _fitted_targets(model))
+        print_table((f"{title} ({rows.sum():,} rows)", "Model", "Constant"), scores)
 
 
-def _class_numbers(classes: Array, y: Array) -> Array:
-    numbers = {label: number for number, label in enumerate(classes.tolist())}
-    try:
-        return np.fromiter(map(numbers.__getitem__, y.tolist()), np.intp)
-    except KeyError as error:
-        raise ValueError(f"The target holds the label {error}, which did not occur in the fit.") from None
+def _fitted_targets(model: Any) -> list[str]:
+    return list(map(str, remembered(model, "targets", list) or ()))
 
 
-def _class_measures(classes: int, present: int) -> dict[str, Callable[..., float]]:
-    def log_loss(y: Array, shares: Array, sample_weight: Array | None) -> float:
-        return metrics.log_loss(y, shares, sample_weight=sample_weight, labels=np.arange(classes))
-
-    measures: dict[str, Callable[..., float]] = {
-        "Log loss": log_loss,
-        "Accuracy": lambda y, shares, **weight: metrics.accuracy_score(y, shares.argmax(axis=1), **weight),
-    }
-    if classes == present == 2:
-        measures["ROC AUC"] = lambda y, shares, **weight: metrics.roc_auc_score(y, shares[:, 1], **weight)
-    return measures
-
-
-def _quantile_measures(levels: Array) -> dict[str, Callable[..., float]]:
-    def pinball(at: int) -> Callable[..., float]:
-        return lambda y, guess, **weight: metrics.mean_pinball_loss(
-            y, guess[:, at], alpha=levels[at], **weight
-        )
-
-    return {f"Pinball loss at {level:g}": pinball(at) for at, level in enumerate(levels)}
+def scoring_columns(
+    model: Any, file: TableFile, targets: list[str], weight: str | None
+) -> tuple[list[str], str | None]:
+    """The file's columns for the targets and the weight: those named, or else those of the fit."""
+    if not (targets := targets or _fitted_targets(model)):
+        raise ValueError("The model was saved from Python and does not name its target. Pass --target.")
+    if weight is not None:
+        (weight,) = file.find(weight)
+    elif (usual := remembered(model, "weight", str)) is not None:
+        try:
+            (weight,) = file.find(usual)
+        except ValueError:
+            note(f"{file.path} lacks the fit's weight column {usual!r}, so all rows count equally.")
+    return file.find(*targets), weight

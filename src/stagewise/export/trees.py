@@ -1,8 +1,8 @@
 """A forest as one ONNX tree ensemble.
 
-Every node tests `x <= threshold` on doubles, which keeps onnxruntime in its quickest loop. A split on a
-set of levels becomes a chain of such tests, one for each run of bins that go the same way. The tests of a
-chain share their two children.
+A split on a number is one test, `x <= threshold`, on doubles. A split on a set of levels becomes a chain of
+such tests, one for each run of bins that go the same way, which share their two children. In a long chain,
+a test `x > threshold` before each block of them skips it.
 """
 
 from typing import NamedTuple
@@ -17,6 +17,8 @@ from stagewise.runtime.arrays import Array
 
 MOST_NODES = 25_000_000
 """At up to 70 bytes each, these fill most of the 2 GB that an ONNX file can hold."""
+_BLOCK = 8
+_MODES = np.array([b"LEAF", b"BRANCH_LEQ", b"BRANCH_GT"], object)
 
 
 class _Tests(NamedTuple):
@@ -26,6 +28,7 @@ class _Tests(NamedTuple):
     threshold: Array
     side: Array
     missing_passes: Array
+    skips: Array
 
 
 def _number_tests(forest: Forest, chosen: Array) -> _Tests:
@@ -34,7 +37,8 @@ def _number_tests(forest: Forest, chosen: Array) -> _Tests:
     only_missing = splits[:, HIGH] == 0  # goes left, so every number passes to the right
     has_edge = ~only_missing & (at < binner.edge_starts[splits[:, LANE] + 1])
     threshold = np.append(binner.edges, np.inf)[np.where(has_edge, at, -1)]
-    return _Tests(chosen, threshold, only_missing, (splits[:, LOW] == 0) & ~only_missing)
+    missing_passes = (splits[:, LOW] == 0) & ~only_missing
+    return _Tests(chosen, threshold, only_missing, missing_passes, np.zeros(len(chosen), bool))
 
 
 def _level_tests(forest: Forest, chosen: Array, height: int) -> _Tests:
@@ -44,7 +48,17 @@ def _level_tests(forest: Forest, chosen: Array, height: int) -> _Tests:
     right[by_set] = np.unpackbits(~forest.subsets[splits[by_set, SUBSET]], 1, height, "little")
     ends = right[:, 1:] != right[:, :-1]
     split, end = np.nonzero(np.column_stack([ends, ~ends.any(axis=1)]))  # each split needs one test
-    return _Tests(chosen[split], end.astype(np.float64), right[split, end], np.zeros(len(end), bool))
+    never = np.zeros(len(end), bool)
+    return _with_skips(_Tests(chosen[split], end.astype(np.float64), right[split, end], never, never))
+
+
+def _with_skips(tests: _Tests) -> _Tests:
+    """Put a copy of each block's last test before the block, unless the chain ends there."""
+    counts = np.unique(tests.split, return_counts=True)[1]
+    place = np.arange(len(tests.split)) - np.repeat(np.cumsum(counts) - counts, counts)
+    firsts = np.flatnonzero((place % _BLOCK == 0) & (place + _BLOCK < np.repeat(counts, counts)))
+    longer = _Tests(*(np.insert(field, firsts, field[firsts + _BLOCK - 1]) for field in tests))
+    return longer._replace(skips=np.insert(tests.skips, firsts, True))
 
 
 def _tests(forest: Forest) -> _Tests:
@@ -60,7 +74,8 @@ def _tests(forest: Forest) -> _Tests:
 def _check_size(nodes: int) -> None:
     if nodes > MOST_NODES:
         raise ValueError(
-            f"The trees need at least {nodes:,} ONNX nodes, and a file holds {MOST_NODES:,}. Fit a smaller model."
+            f"The trees need at least {nodes:,} ONNX nodes, and a file holds {MOST_NODES:,}. "
+            "Fit a smaller model."
         )
 
 
@@ -92,7 +107,7 @@ def _layout(forest: Forest, tests: _Tests, columns: Array) -> tuple[dict[str, Ar
         "nodes_treeids": tree_of_node,
         "nodes_nodeids": ids,
         "nodes_featureids": spread(columns[forest.splits[tests.split, LANE]]),
-        "nodes_truenodeids": spread(child(tests.side)),
+        "nodes_truenodeids": spread(np.where(tests.skips, ids[is_test] + _BLOCK + 1, child(tests.side))),
         "nodes_falsenodeids": spread(np.where(last, child(~tests.side), ids[is_test] + 1)),
         "nodes_missing_value_tracks_true": spread(tests.missing_passes),
         "target_treeids": tree_of_node[~is_test],
@@ -125,8 +140,8 @@ def forest_scores(features: Features, forest: Forest) -> Value:
     _check_size(len(tests.split) + len(forest.values))
     matrix, columns = _tree_inputs(features, forest)
     integers, is_test = _layout(forest, tests, columns)
-    thresholds = np.zeros(len(is_test))
-    thresholds[is_test] = tests.threshold
+    thresholds, modes = np.zeros(len(is_test)), np.zeros(len(is_test), np.intp)
+    thresholds[is_test], modes[is_test] = tests.threshold, 1 + tests.skips
     # The operator adds doubles but returns a float32, so each output is brought into that type's range.
     largest = np.zeros(forest.output_count)
     np.maximum.at(largest, leaf_outputs, np.abs(forest.values))
@@ -141,6 +156,5 @@ def forest_scores(features: Features, forest: Forest) -> Value:
     )
     for name, values in integers.items():  # onnx.helper would check the type of each of millions of items
         node.attribute.add(name=name, type=onnx.AttributeProto.INTS, ints=values.tolist())
-    modes = np.array([b"LEAF", b"BRANCH_LEQ"], object)[is_test.astype(np.intp)]
-    node.attribute.add(name="nodes_modes", type=onnx.AttributeProto.STRINGS, strings=modes.tolist())
+    node.attribute.add(name="nodes_modes", type=onnx.AttributeProto.STRINGS, strings=_MODES[modes].tolist())
     return graph("Mul", graph("Cast", node.output[0], to=DOUBLE), scales)

@@ -1,0 +1,62 @@
+"""How each column was read, as rows of a table."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stagewise.report.rows import Table
+from stagewise.report.scores import spell_number
+from stagewise.runtime.arrays import Array
+from stagewise.tables.columns import Column
+from stagewise.tables.values import spell
+
+MOST_COLUMNS = 200
+_EXAMPLES = 4
+
+
+class Reading(NamedTuple):
+    name: str
+    kind: str
+    values: str = ""
+    missing: str = ""
+    importance: str = ""
+
+
+def shortened(text: str, most: int = 40) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def describe_columns(model: Any, table: Table | None, in_file: dict[str, str]) -> list[Reading]:
+    """The model's columns in order, or the strongest of too many; then the others of the fit's file."""
+    schema, importances, readings = model.schema_, model.feature_importances_, []
+    for position in np.sort(np.argsort(-importances, kind="stable")[:MOST_COLUMNS]).tolist():
+        column = schema.columns[position]
+        x = None if table is None else table.feature(schema.first_features[position])
+        missing = "" if x is None else _share(np.isnan(x).mean())
+        kind = in_file.get(column.name) or column.kind + f", {len(column.levels):,} levels" * bool(
+            column.levels
+        )
+        readings.append(
+            Reading(column.name, kind, _values(column, x), missing, f"{importances[position]:.1%}")
+        )
+    features = set(schema.names or ())
+    others = [Reading(name, kind) for name, kind in in_file.items() if name not in features]
+    return readings + others[:MOST_COLUMNS]
+
+
+def _share(share: float) -> str:
+    return "none" if not share else "<0.1%" if share < 0.001 else f"{share:.1%}"
+
+
+def _values(column: Column, x: Array | None) -> str:
+    if column.kind == "category":
+        examples = [shortened(spell(level)) for level in column.levels[:_EXAMPLES]]
+        return " · ".join(examples + ["…"] * (len(column.levels) > _EXAMPLES))
+    if x is None or np.isnan(x).all():
+        return ""
+    ends = np.array([np.fmin.reduce(x), np.fmax.reduce(x)])
+    if column.kind == "boolean":
+        return f"{np.nanmean(x):.1%} true"
+    if column.kind == "datetime":
+        return " to ".join(np.datetime_as_string(ends.astype("M8[s]"), "D"))
+    return " to ".join(map(spell_number, ends)) + " seconds" * (column.kind == "duration")

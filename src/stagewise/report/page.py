@@ -1,0 +1,114 @@
+"""One HTML file that describes a fitted model of a table."""
+
+from collections.abc import Sequence
+from functools import partial
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+import stagewise
+from stagewise.export.support import check_table_model
+from stagewise.report import pictures
+from stagewise.report.columns import MOST_COLUMNS, describe_columns
+from stagewise.report.effects import strongest_effects
+from stagewise.report.leaks import leak_notices
+from stagewise.report.outputs import Outputs
+from stagewise.report.pictures import picture
+from stagewise.report.rows import Scored, Table, choose_rows, target_count
+from stagewise.report.scores import score_table, spell_number
+from stagewise.runtime.extras import require
+from stagewise.runtime.files import StrPath, replacing
+
+
+def write_report(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    path: StrPath = "report.html",
+    *,
+    sample_weight: Any = None,
+    offset: Any = None,
+    title: str | None = None,
+    target_names: Sequence[str] | None = None,
+) -> None:
+    """Write a report on a fitted `Stagewise*` or `GradientBoosting*` model, as one file with no links.
+
+    X and y may be new rows or the training table, which is scored by its out-of-fold predictions. Without
+    y the report has no scores, and without X it has only what the model stores.
+    """
+    check_table_model(model, "have a report")
+    jinja = require("jinja2", "report")
+    if X is None and not (y is None and sample_weight is None and offset is None):
+        raise ValueError("y, sample_weight and offset describe the rows of X, which is missing.")
+    with replacing(path) as scratch:
+        table = None if X is None else Table.read(model, X, y, sample_weight, offset)
+        content = _content(model, table, _target_names(model, y, target_names))
+        environment = jinja.Environment(autoescape=True, undefined=jinja.StrictUndefined, trim_blocks=True)
+        environment.filters |= {"number": spell_number, "count": "{:,}".format, "percent": "{:.1%}".format}
+        template = environment.from_string(files("stagewise.report").joinpath("page.html").read_text("utf-8"))
+        scratch.write_text(template.render(content, title=title), "utf-8", "backslashreplace")
+
+
+def _noted(model: Any, key: str, kind: type) -> Any:
+    """What `stagewise fit` noted about its file, or an empty value."""
+    source = getattr(model, "source_", None)
+    return source[key] if isinstance(source, dict) and isinstance(source.get(key), kind) else kind()
+
+
+def _target_names(model: Any, y: Any, given: Sequence[str] | None) -> list[str]:
+    count = target_count(model)
+    if given is not None:
+        if len(given := [given] if isinstance(given, str) else list(given)) != count:
+            raise ValueError(f"target_names has {len(given)} name(s), but the model has {count} target(s).")
+        return list(map(str, given))
+    own = getattr(y, "column_names", getattr(y, "columns", [getattr(y, "name", None)]))
+    for names in own, _noted(model, "targets", list):
+        if len(names) == count and all(isinstance(name, str) and name for name in names):
+            return list(names)
+    return ["target"] if count == 1 else [f"target {at}" for at in range(count)]
+
+
+def _content(model: Any, table: Table | None, targets: list[str]) -> dict[str, Any]:
+    """The template's variables."""
+    outputs = Outputs(model, targets, None if table is None else table.y)
+    scored = None if table is None or table.y is None else choose_rows(model, table)
+    curves = any(map(len, model.history_.values()))
+    bars = 0.8 + 0.2 * min(20, model.schema_.width)
+    return {
+        "model": model,
+        "estimator": type(model).__name__,
+        "version": stagewise.__version__,
+        "targets": targets,
+        "task": outputs.task,
+        "table": table,
+        "leaks": leak_notices(model, table),
+        "scored": scored,
+        **({} if scored is None else _scores(outputs, scored)),
+        "spread": outputs.held_out_spread() if scored is None and model.held_out_ is not None else None,
+        "curves": curves and picture(_CURVES, partial(pictures.learning_curves, model), 5.4),
+        "importances": picture(_IMPORTANCES, partial(pictures.importances, model), 7, bars),
+        "effects": [] if table is None else outputs.effects(strongest_effects(model, table)),
+        "columns": describe_columns(model, table, _noted(model, "readings", dict)),
+        "most_columns": MOST_COLUMNS,
+    }
+
+
+_CURVES = "Learning curves on held-out rows. Lower is better, and a dot marks the stopping round."
+_IMPORTANCES = "The share of the loss saved by each column's splits, for up to 20 columns."
+
+
+def _scores(outputs: Outputs, scored: Scored) -> dict[str, Any]:
+    def of(rows: Any) -> Any:
+        weight = None if scored.weight is None else scored.weight[rows]
+        return score_table(outputs.model, scored.y[:, rows], scored.predicted[rows], weight, outputs.targets)
+
+    tables = [(f"{len(scored.predicted):,} rows", of(slice(None)))]
+    if scored.fresh is not None:
+        tables.append((f"Only the {np.count_nonzero(scored.fresh):,} new rows", of(scored.fresh)))
+    return {
+        "scores": tables,
+        "truth": outputs.against_truth(scored),
+        "confusion": outputs.confusion(scored),
+        "coverage": outputs.coverage(scored),
+    }

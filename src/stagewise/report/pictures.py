@@ -1,0 +1,149 @@
+"""The report's pictures, as SVG files in data addresses. Their labels stay text, which the browser draws."""
+
+import base64
+import io
+import re
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stagewise.report import plots
+from stagewise.report.columns import shortened
+from stagewise.report.effects import Effect
+from stagewise.report.plots import Axes
+from stagewise.runtime.arrays import Array
+from stagewise.runtime.extras import require
+from stagewise.tables.values import spell
+
+MOST_LINES = 6
+_CALIBRATION_BINS = 10
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "stagewise",  # the same report twice is the same file
+    "text.parse_math": False,
+    "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.edgecolor": "none",
+}
+_DRAWING = threading.Lock()  # Matplotlib's settings are global
+
+
+class Picture(NamedTuple):
+    address: str
+    caption: str
+
+
+def picture(caption: str, draw: Callable[[Axes], Any], width: float = 4.8, height: float = 3.4) -> Picture:
+    """Draw in our own style, whatever the user's settings, and without pyplot's windows."""
+    figures, style, file = (
+        require("matplotlib.figure", "report"),
+        require("matplotlib.style", "report"),
+        io.BytesIO(),
+    )
+    with _DRAWING, style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure = figures.Figure((width, height), dpi=150, layout="tight")
+        draw(figure.add_subplot())
+        figure.savefig(file, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    return Picture(f"data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode()}", caption)
+
+
+def label(value: Any, most: int = 32) -> str:
+    """Short text that XML can hold: a control character is spelled out."""
+    text = shortened(spell(value), most)
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", lambda found: ascii(found[0])[1:-1], text)
+
+
+def _legend(ax: Axes, marks: Sequence[Any], names: Sequence[str]) -> None:
+    """The names go in afterwards, since a legend would leave out those that start with an underscore."""
+    for text, name in zip(ax.legend(marks, ["name"] * len(marks)).get_texts(), names, strict=True):
+        text.set_text(label(name, 24))
+
+
+def learning_curves(model: Any, ax: Axes) -> None:
+    rounds, marks = {member.name: member.rounds for member in model.members_}, []
+    curves = {name: curve for name, curve in model.history_.items() if len(curve)}
+    for name, curve in curves.items():
+        # After a warm start the curve covers the last fit only, and the member counts all rounds.
+        stop = rounds[name] if 0 < rounds.get(name, 0) <= len(curve) else int(curve.argmin()) + 1
+        marks += ax.plot(np.arange(1, len(curve) + 1), curve, marker="o", markevery=[stop - 1])
+        ax.axvline(stop, color=marks[-1].get_color(), linestyle=":", linewidth=1)
+        marks[-1].set_label(f"{name}: round {stop:,}")
+    values = np.concatenate(list(curves.values()))
+    low, high = values.min(), max(np.quantile(values, 0.9), *(curve.min() for curve in curves.values()))
+    if (
+        len(values) > 50 and 0 < 2 * (high - low) < values.max() - low
+    ):  # the first rounds would flatten the rest
+        ax.set_ylim(low - 0.1 * (high - low), low + 2 * (high - low))
+    scoring = model.scoring if isinstance(model.scoring, str) else "score"
+    ax.set(
+        xlabel="round", ylabel="held-out loss" if model.scoring in (None, "loss") else f"−{scoring}, held out"
+    )
+    ax.xaxis.get_major_locator().set_params(integer=True)
+    ax.legend(loc="upper right")
+
+
+def importances(model: Any, ax: Axes) -> None:
+    shown = np.argsort(-model.feature_importances_, kind="stable")[:20]
+    names = [label(model.schema_.columns[position].name) for position in shown]
+    plots.importances(model.feature_importances_[shown], names=names, ax=ax)
+    ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    ax.set_xlim(left=0)
+
+
+def calibration(events: Array, chances: Array, weight: Array | None, names: Sequence[str], ax: Axes) -> None:
+    """A line for each row of `events` and `chances`, through bins that each hold about as many rows."""
+    weight, marks, top = np.ones(events.shape[1]) if weight is None else weight, [], 0.0
+    count = int(np.clip(events.shape[1] // 20, 2, _CALIBRATION_BINS))
+    for happened, chance in zip(events, chances, strict=True):
+        # Of several classes, most rows have a chance near zero: these bins hold equal sums of chances.
+        mass = weight * chance if len(events) > 1 else weight
+        edges = np.quantile(chance, np.arange(1, count) / count, weights=mass + 1e-300, method="inverted_cdf")
+        bins = np.searchsorted(edges, chance)
+        total, said, seen = (np.bincount(bins, weight * values) for values in (1, chance, happened))
+        said, seen = said[total > 0] / total[total > 0], seen[total > 0] / total[total > 0]
+        marks += ax.plot(said, seen, marker="o", markersize=4)
+        top = max(top, said.max(), seen.max())
+    marks += ax.plot([0, top], [0, top], color="0.5", linestyle="--", linewidth=1)
+    ax.set(xlabel="predicted probability", ylabel="observed share")
+    _legend(ax, marks, [*names, "perfect"])
+
+
+def spread(values: Array, name: str, ax: Axes) -> None:
+    low, high = values.min(), values.max()
+    margin = max(1e-9 * abs(high), 1e-300) if high - low > 1e-9 * abs(high) else 0.1 * abs(high) or 0.5
+    ax.stairs(*np.histogram(values, 40, (low - margin, high + margin)), fill=True)
+    ax.set(xlabel=label(name, 50), ylabel="rows")
+
+
+def effect(found: Effect, names: Sequence[str], measure: str, ax: Axes) -> None:
+    """`found.means` has a column for each of `names`."""
+    column, grid = found.column, found.grid
+    if column.kind in ("category", "boolean"):
+        levels = column.levels or ("false", "true")
+        texts = ["(missing)" if np.isnan(code) else label(levels[int(code)], 20) for code in grid]
+        marks = ax.plot(found.means, np.arange(len(grid)), "o", markersize=5)
+        ax.set_yticks(np.arange(len(grid)), texts)
+        ax.set(xlabel=label(measure), ylim=(len(grid) - 0.5, -0.5))
+        ax.locator_params("x", nbins=4)
+        ax.grid(axis="y", color="0.92")
+    else:
+        dated = column.kind == "datetime" and -6e10 < grid[0] and grid[-1] < 2e11  # Matplotlib's calendar
+        marks = ax.plot(
+            (grid * 1e3).astype("M8[ms]") if dated else grid, found.means, marker=".", markersize=4
+        )
+        ax.set(ylabel=label(measure), xlabel="seconds" if column.kind == "duration" else "")
+        if dated:
+            dates = require("matplotlib.dates", "report")
+            ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=6))
+            ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+        else:
+            ax.locator_params("x", nbins=5)
+    ax.set_title(label(found.name), fontsize=10)
+    if len(names) > 1:
+        _legend(ax, marks, names)
