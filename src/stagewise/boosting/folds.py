@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from stagewise.boosting.problem import Problem
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.hashing import uniforms
+from stagewise.runtime.peers import collective_property
 
 DEALT_ROWS = 200_000
 """Up to this many rows or groups are dealt evenly into folds. Beyond it, each draws its fold alone."""
@@ -108,7 +108,7 @@ class Judges:
         self._chosen = np.flatnonzero(uniforms(1, keys) * self.total < _JUDGING_ROWS)
         self._order = np.argsort(np.concatenate(problem.peers.gather(keys[self._chosen])))
 
-    @cached_property
+    @collective_property
     def holds_training_rows(self) -> bool:
         held = np.array([(self.rows < self.problem.size).any()])
         return bool(self.problem.peers.reduce(held, np.logical_or)[0])
@@ -118,11 +118,11 @@ class Judges:
         parts = self.problem.peers.gather(scores.take(self._chosen, axis=1))
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1).take(self._order, axis=1)
 
-    @cached_property
+    @collective_property
     def y(self) -> Array:
         return self.collect(self.problem.y[:, self.rows])
 
-    @cached_property
+    @collective_property
     def weight(self) -> Array:
         return self.collect(self.problem.weights[self.rows][None])[0]
 

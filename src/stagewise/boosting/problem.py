@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from stagewise.learners.matrices import Matrix, take_rows
 from stagewise.losses.base import Loss
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.hashing import uniforms
-from stagewise.runtime.peers import ALONE, Peers
+from stagewise.runtime.peers import ALONE, Peers, collective_property
 
 TARGET_SAMPLE = 2**20
 
@@ -23,7 +22,7 @@ class RowNumbers:
     numbers: Array
     peers: Peers = ALONE
 
-    @cached_property
+    @collective_property
     def total(self) -> int:
         return int(self.peers.reduce(np.array([len(self.numbers)]))[0])
 
@@ -111,7 +110,7 @@ class Problem:
     def peers(self) -> Peers:
         return self.rows.peers
 
-    @cached_property
+    @collective_property
     def keys(self) -> Array:
         """A number for each row here, validation rows included."""
         own = (

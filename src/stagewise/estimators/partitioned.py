@@ -15,18 +15,11 @@ from stagewise.distributed.holders import Holder
 from stagewise.distributed.local import whole_share
 from stagewise.distributed.partitions import Share, Table
 from stagewise.estimators.fitting import Callback, Opener, TableFitter
-from stagewise.estimators.preparation import Data, Pieces
+from stagewise.estimators.preparation import Data, Pieces, validation_parts
 from stagewise.runtime.peers import ALONE, Peers
 
 _TRAINING = ("X", "y", "sample_weight", "groups", "offset")
 _VALIDATION = ("eval_set's X", "eval_set's y", "eval_set's weight", "eval_set's offset")
-
-
-def validation_parts(given: Any) -> tuple[Any, ...]:
-    given = given[0] if isinstance(given, list) and len(given) == 1 else given
-    if not isinstance(given, tuple | list) or not 2 <= len(given) <= 4 or isinstance(given[0], tuple):
-        raise ValueError("eval_set must be one tuple: (X, y), (X, y, weight) or (X, y, weight, offset).")
-    return (*given, None, None)[:4]
 
 
 def learn_partitions(

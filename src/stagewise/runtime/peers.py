@@ -1,6 +1,7 @@
 """The other processes that hold rows of the same table."""
 
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -12,7 +13,8 @@ Item = TypeVar("Item")
 class Peers:
     """Collective operations: every holder of rows makes the same calls in the same order.
 
-    This class is the holder that has all the rows. A cluster overrides `gather` and `reduce`.
+    This class is the holder that has all the rows. A cluster overrides `gather` and `reduce`. Several holders
+    may be threads of one process, so none may hold a shared lock while it calls them.
     """
 
     count = 1
@@ -27,3 +29,16 @@ class Peers:
 
 
 ALONE = Peers()
+
+
+class collective_property(Generic[Item]):
+    """A cached property that may wait for peers. Python 3.11's own holds one lock for all instances."""
+
+    def __init__(self, compute: Callable[[Any], Item]) -> None:
+        self.compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Item:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = vars(instance)[self.compute.__name__] = self.compute(instance)
+        return value
