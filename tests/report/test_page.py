@@ -127,6 +127,11 @@ def test_a_fit_that_held_nothing_out_says_so(report):
     assert "no learning curve" in page.text
 
 
+def test_a_warm_start_is_not_vouched_for(report):
+    model = regressor(warm_start=True).fit(*houses()).fit(*houses(seed=1))
+    assert "If an earlier fit saw these rows, the scores are not held out" in report(model, *houses()).text
+
+
 def test_a_large_table_is_recognised_by_a_sample(monkeypatch):
     monkeypatch.setattr(imprint, "_ROWS", 100)
     X, y = houses(1000)
@@ -234,9 +239,14 @@ def test_a_leak_is_named(name):
     X, y = houses()
     X["leak"], y = LEAKS[name](y, np.random.default_rng(0))
     model = (classifier if y.dtype == bool else regressor)(n_estimators=5).fit(X, y)
-    for table in Table.read(model, X, y, None, None), None:
-        (notice,) = leak_notices(model, table)
-        assert "“leak”" in notice
+    (notice,) = leak_notices(model, Table.read(model, X, y, None, None))
+    assert "“leak”" in notice
+
+
+def test_a_model_alone_points_out_a_dominant_column(blend):
+    X, y = houses()
+    (notice,) = leak_notices(regressor(n_estimators=5).fit(X.assign(leak=y), y), None)
+    assert "“leak”" in notice and not leak_notices(blend, None)
 
 
 def test_an_id_or_a_merely_strong_column_is_no_leak():
@@ -262,9 +272,9 @@ def odd_names(tmp_path_factory):
 
 def test_case_9_names_and_levels_stay_text(odd_names):
     page = Page(odd_names)
-    assert not page.tags & {"script", "i", "a", "link"} and "http" not in page.source
+    assert not page.tags & {"script", "i", "a", "link"} and "://" not in page.source
     assert all(text in page.text for text in [*NAMES, *LEVELS, "Model of </title><i>"])
-    assert all(page.labels.count(text) >= 2 for text in [*NAMES, *LEVELS[:2], r'"bell\x07'])
+    assert all(text in page.labels for text in [*NAMES, *LEVELS[:2], r'"bell\x07'])
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")

@@ -50,24 +50,33 @@ class Outputs:
         loss = self.model.loss if isinstance(self.model.loss, str) else "a custom"
         return f"regression with {loss.replace('_', ' ')} loss"
 
+    @property
+    def legend(self) -> list[tuple[str, str]]:
+        """The name and colour of each line in the pictures."""
+        return [
+            (label(self.names[at]), color) for at, color in zip(self.shown, pictures.COLORS, strict=False)
+        ]
+
     def against_truth(self, scored: Scored) -> list[Picture]:
-        y, predicted = scored.y, scored.predicted
+        y, predicted = scored.y, scored.predicted.T
         if self.classifier:
             events = y[self.shown] if self.several else y == self.shown[:, None]
-            draw = partial(pictures.calibration, events, predicted.T[self.shown], scored.weight, self._lines)
+            caption = "Calibration: how often a class occurs at each probability. The dashed line is perfect."
             return [
-                picture(
-                    f"Calibration: how often a class occurs when given each probability.{self._cut}", draw
-                )
+                picture(caption, partial(pictures.calibration, events, predicted[self.shown], scored.weight))
             ]
         if self.several:
-            draws = {at: partial(_prediction, y[at], predicted[:, at]) for at in self.shown}
-            return [picture(f"Prediction against truth: {self.names[at]}.", draws[at]) for at in draws]
-        middle = predicted.shape[1] // 2
+            return [
+                _scatter(
+                    f"Prediction against truth: {self.names[at]}.", plots.prediction, y[at], predicted[at]
+                )
+                for at in self.shown
+            ]
+        middle = len(predicted) // 2
         which = f" ({self.names[middle]})" if quantile_levels(self.model) else ""
         return [
-            picture(f"Prediction against truth{which}.", partial(_prediction, y[0], predicted[:, middle])),
-            picture(f"Residuals{which}.", lambda ax: plots.residuals(y[0], predicted[:, middle], ax=ax)),
+            _scatter(f"Prediction against truth{which}.", plots.prediction, y[0], predicted[middle]),
+            _scatter(f"Residuals{which}.", plots.residuals, y[0], predicted[middle]),
         ]
 
     def coverage(self, scored: Scored) -> list[tuple[float, float]]:
@@ -100,38 +109,30 @@ class Outputs:
         return picture(caption, partial(pictures.spread, values, name))
 
     def effects(self, found: list[Effect]) -> list[Picture]:
+        """They share one scale, so that a slight effect looks slight."""
+        if not found:
+            return []
         curves = [one.means[:, self.shown] for one in found]
         measure = self._measure(self.shown[0] if len(self.shown) == 1 else None)
-        if found and self.several and not self.classifier:  # the targets' units differ
+        if self.several and not self.classifier:  # the targets' units differ
             sizes = np.max([np.ptp(means, axis=0) for means in curves], axis=0)
             curves = [(means - means.mean(axis=0)) / np.where(sizes > 0, sizes, 1) for means in curves]
             measure = "share of the largest effect"
-        draws = (
-            partial(pictures.effect, one._replace(means=means), self._lines, measure)
-            for one, means in zip(found, curves, strict=True)
-        )
-        return [
-            picture(f"The effect of {one.name}.", draw, 3.4, 2.7)
-            for one, draw in zip(found, draws, strict=True)
-        ]
+        ends, drawn = np.quantile(np.concatenate(curves), [0, 1]), []
+        for one, means in zip(found, curves, strict=True):
+            draw = partial(pictures.effect, one._replace(means=means), measure, ends)
+            drawn.append(picture(f"The effect of {one.name}.", draw, 3.4, 2.7))
+        return drawn
 
     def _measure(self, at: int | None) -> str:
         if self.classifier:
             return "probability" if at is None else f"probability of {self.names[at]}"
         return f"predicted {self.targets[at if self.several and at else 0]}"
 
-    @property
-    def _lines(self) -> list[str]:
-        return [self.names[at] for at in self.shown]
-
-    @property
-    def _cut(self) -> str:
-        return f" {MOST_LINES} of {len(self.names):,} are shown." * (len(self.names) > MOST_LINES)
-
 
 def _largest(sizes: Array, count: int) -> Array:
     return np.sort(np.argsort(-sizes, kind="stable")[:count])
 
 
-def _prediction(y: Array, predicted: Array, ax: plots.Axes) -> None:
-    plots.prediction(y, predicted, ax=ax)
+def _scatter(caption: str, plot: Any, y: Array, predicted: Array) -> Picture:
+    return picture(caption, partial(pictures.scatter, plot, y, predicted))

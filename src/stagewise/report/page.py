@@ -80,7 +80,7 @@ def _content(model: Any, table: Table | None, targets: list[str]) -> dict[str, A
         "estimator": type(model).__name__,
         "version": stagewise.__version__,
         "targets": targets,
-        "task": outputs.task,
+        "outputs": outputs,
         "table": table,
         "leaks": leak_notices(model, table),
         "scored": scored,

@@ -5,7 +5,7 @@ import io
 import re
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,9 @@ from stagewise.runtime.arrays import Array
 from stagewise.runtime.extras import require
 from stagewise.tables.values import spell
 
-MOST_LINES = 6
+COLORS = ("#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b")
+"""Matplotlib's first, for the page's own legends."""
+MOST_LINES = len(COLORS)
 _CALIBRATION_BINS = 10
 _STYLE = {
     "svg.fonttype": "none",
@@ -59,12 +61,6 @@ def label(value: Any, most: int = 32) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", lambda found: ascii(found[0])[1:-1], text)
 
 
-def _legend(ax: Axes, marks: Sequence[Any], names: Sequence[str]) -> None:
-    """The names go in afterwards, since a legend would leave out those that start with an underscore."""
-    for text, name in zip(ax.legend(marks, ["name"] * len(marks)).get_texts(), names, strict=True):
-        text.set_text(label(name, 24))
-
-
 def learning_curves(model: Any, ax: Axes) -> None:
     rounds, marks = {member.name: member.rounds for member in model.members_}, []
     curves = {name: curve for name, curve in model.history_.items() if len(curve)}
@@ -88,6 +84,10 @@ def learning_curves(model: Any, ax: Axes) -> None:
     ax.legend(loc="upper right")
 
 
+def scatter(plot: Callable[..., Axes], y: Array, predicted: Array, ax: Axes) -> None:
+    plot(y, predicted, ax=ax).locator_params(nbins=5)
+
+
 def importances(model: Any, ax: Axes) -> None:
     shown = np.argsort(-model.feature_importances_, kind="stable")[:20]
     names = [label(model.schema_.columns[position].name) for position in shown]
@@ -96,22 +96,21 @@ def importances(model: Any, ax: Axes) -> None:
     ax.set_xlim(left=0)
 
 
-def calibration(events: Array, chances: Array, weight: Array | None, names: Sequence[str], ax: Axes) -> None:
+def calibration(events: Array, chances: Array, weight: Array | None, ax: Axes) -> None:
     """A line for each row of `events` and `chances`, through bins that each hold about as many rows."""
-    weight, marks, top = np.ones(events.shape[1]) if weight is None else weight, [], 0.0
-    count = int(np.clip(events.shape[1] // 20, 2, _CALIBRATION_BINS))
+    weight, top = np.ones(events.shape[1]) if weight is None else weight, 0.0
     for happened, chance in zip(events, chances, strict=True):
+        count = int(np.clip((happened.sum() if len(events) > 1 else len(chance)) // 40, 3, _CALIBRATION_BINS))
         # Of several classes, most rows have a chance near zero: these bins hold equal sums of chances.
         mass = weight * chance if len(events) > 1 else weight
         edges = np.quantile(chance, np.arange(1, count) / count, weights=mass + 1e-300, method="inverted_cdf")
         bins = np.searchsorted(edges, chance)
         total, said, seen = (np.bincount(bins, weight * values) for values in (1, chance, happened))
         said, seen = said[total > 0] / total[total > 0], seen[total > 0] / total[total > 0]
-        marks += ax.plot(said, seen, marker="o", markersize=4)
+        ax.plot(said, seen, marker="o", markersize=4)
         top = max(top, said.max(), seen.max())
-    marks += ax.plot([0, top], [0, top], color="0.5", linestyle="--", linewidth=1)
+    ax.plot([0, top], [0, top], color="0.5", linestyle="--", linewidth=1)
     ax.set(xlabel="predicted probability", ylabel="observed share")
-    _legend(ax, marks, [*names, "perfect"])
 
 
 def spread(values: Array, name: str, ax: Axes) -> None:
@@ -121,29 +120,36 @@ def spread(values: Array, name: str, ax: Axes) -> None:
     ax.set(xlabel=label(name, 50), ylabel="rows")
 
 
-def effect(found: Effect, names: Sequence[str], measure: str, ax: Axes) -> None:
-    """`found.means` has a column for each of `names`."""
-    column, grid = found.column, found.grid
-    if column.kind in ("category", "boolean"):
-        levels = column.levels or ("false", "true")
-        texts = ["(missing)" if np.isnan(code) else label(levels[int(code)], 20) for code in grid]
-        marks = ax.plot(found.means, np.arange(len(grid)), "o", markersize=5)
-        ax.set_yticks(np.arange(len(grid)), texts)
-        ax.set(xlabel=label(measure), ylim=(len(grid) - 0.5, -0.5))
-        ax.locator_params("x", nbins=4)
-        ax.grid(axis="y", color="0.92")
+def effect(found: Effect, measure: str, ends: Array, ax: Axes) -> None:
+    """A line for each column of `found.means`, on an axis that reaches both `ends`."""
+    if found.column.kind in ("category", "boolean"):
+        _effect_of_levels(found, ax)
+        ax.update_datalim(np.column_stack([ends, ends]), updatey=False)
+        ax.set_xlabel(label(measure))
     else:
-        dated = column.kind == "datetime" and -6e10 < grid[0] and grid[-1] < 2e11  # Matplotlib's calendar
-        marks = ax.plot(
-            (grid * 1e3).astype("M8[ms]") if dated else grid, found.means, marker=".", markersize=4
-        )
-        ax.set(ylabel=label(measure), xlabel="seconds" if column.kind == "duration" else "")
-        if dated:
-            dates = require("matplotlib.dates", "report")
-            ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=6))
-            ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
-        else:
-            ax.locator_params("x", nbins=5)
+        _effect_of_numbers(found, ax)
+        ax.update_datalim(np.column_stack([ends, ends]), updatex=False)
+        ax.set_ylabel(label(measure))
     ax.set_title(label(found.name), fontsize=10)
-    if len(names) > 1:
-        _legend(ax, marks, names)
+
+
+def _effect_of_levels(found: Effect, ax: Axes) -> None:
+    levels, places = found.column.levels or ("false", "true"), np.arange(len(found.grid))
+    ax.plot(found.means, places, "o", markersize=5)
+    ax.set_yticks(places, ["(missing)" if np.isnan(x) else label(levels[int(x)], 20) for x in found.grid])
+    ax.set_ylim(len(places) - 0.5, -0.5)
+    ax.locator_params("x", nbins=3)
+    ax.grid(axis="y", color="0.92")
+
+
+def _effect_of_numbers(found: Effect, ax: Axes) -> None:
+    kind, grid = found.column.kind, found.grid
+    dated = kind == "datetime" and -5e10 < grid[0] and grid[-1] < 2e11  # within Matplotlib's calendar
+    ax.plot((grid * 1e3).astype("M8[ms]") if dated else grid, found.means, marker=".", markersize=4)
+    ax.locator_params("y" if dated else "both", nbins=4)
+    if dated:
+        dates = require("matplotlib.dates", "report")
+        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=2, maxticks=6))
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    elif kind == "duration":
+        ax.set_xlabel("seconds")

@@ -102,7 +102,7 @@ def choose_rows(model: Any, table: Table) -> Scored:
     about = f"The model predicted all {count:,} rows given. None of them equals {compared}."
     if model.history_ and model.held_out_ is None:
         about += (
-            " If they were the fit's eval_set, they chose the rounds, and the scores are slightly optimistic."
+            " If they were the fit's eval_set, they chose the rounds, which flatters the scores a little."
         )
     return Scored(table.y, predicted, table.weight, "new rows", about)
 
@@ -123,11 +123,13 @@ def _out_of_fold(model: Any, table: Table, places: Array) -> Scored:
     held = model.held_out_
     at = np.searchsorted(held.rows, places).clip(max=len(held.rows) - 1)
     found = held.rows[at] == places
-    which = "All" if found.all() else f"The folds held out {found.sum():,} of"
+    which = f"Its {len(found):,} rows"
+    if not found.all():
+        which = f"The folds held out {found.sum():,} of its {len(found):,} rows. Only those"
     about = (
-        f"This is the training table. {which} its {len(found):,} rows{'' if found.all() else ', and those'} are "
-        "scored by their out-of-fold predictions, from models that were not fitted to them. The same folds "
-        "chose the rounds and the blend, so the scores can be slightly optimistic."
+        f"This is the training table. {which} are scored, by out-of-fold predictions from models that were "
+        "not fitted to them. The same folds chose the rounds and the blend, so the scores can be a little "
+        "optimistic."
     )
     weight = None if table.weight is None else table.weight[found]
     predicted = from_raw(model, held.scores[:, at[found]])
