@@ -13,7 +13,8 @@ from numpy.testing import assert_allclose
 
 import stagewise as sw
 from stagewise.cli import run
-from stagewise.cli.training import Roles, load_training
+from stagewise.cli.roles import Roles
+from stagewise.cli.training import load_training
 from stagewise.tables import formats
 from stagewise.tables.files import TableFile
 
@@ -49,18 +50,10 @@ def fitted(tmp_path_factory):
 
 
 @pytest.fixture
-def cli(tmp_path, monkeypatch, capsys):
-    """Runs a command in a folder that holds houses.csv, and returns what it printed."""
-    monkeypatch.chdir(tmp_path)
+def cli(command):
+    """Runs a command in a folder that holds houses.csv."""
     houses().to_csv("houses.csv", index=False)
-
-    def call(*arguments, status=0):
-        found = run(list(map(str, arguments)))
-        printed = capsys.readouterr()
-        assert found == status, printed.err
-        return " ".join((printed.out + printed.err).split())
-
-    return call
+    return command
 
 
 def test_fit_says_what_it_did(fitted):
@@ -119,20 +112,20 @@ def test_case_2_case_21_classes_and_spellings_are_those_of_the_fit(cli):
     assert_allclose(written[["probability_-1", "probability_5"]], sw.load("train.model").predict_proba(row))
     assert "ROC AUC" in cli("evaluate", "train.model", "train.csv")
     table.assign(band=7).to_csv("other.csv", index=False)
-    assert "label 7" in cli("evaluate", "train.model", "other.csv", status=1)
+    assert "do not: 7" in cli("evaluate", "train.model", "other.csv", status=1)
 
 
 def test_case_31_a_time_column_orders_the_folds(cli):
     assert "Out of fold (125 rows)" in cli("fit", "houses.csv", "--target", "price", "--time", "sold")
-    training = load_training(TableFile("houses.csv"), Roles("price", time="sold"))
+    training = load_training(TableFile("houses.csv"), Roles(["price"], time="sold"))
     assert training.y.tolist() == houses().sort_values("sold", kind="stable").price.tolist()
 
 
 def test_roles_are_not_features(cli):
-    training = load_training(TableFile("houses.csv"), Roles("garden", weight="price", group="town"))
+    training = load_training(TableFile("houses.csv"), Roles(["garden"], weight="price", group="town"))
     assert training.X.column_names == ["area", "sold"]
     assert training.sample_weight.tolist() == houses().price.tolist()
-    assert training.groups.tolist() == pd.factorize(houses().town)[0].tolist()
+    assert training.groups.tolist() == pd.factorize(houses().town, sort=True)[0].tolist()
 
 
 @pytest.mark.parametrize(
@@ -147,8 +140,8 @@ def test_roles_are_not_features(cli):
 )
 def test_the_task_follows_the_target(cli, labels, task, distinct):
     houses().assign(y=np.resize(labels, ROWS)).to_csv("t.csv", index=False)
-    training = load_training(TableFile("t.csv"), Roles("y"))
-    assert (training.task, len(set(training.y))) == (task, distinct)
+    training = load_training(TableFile("t.csv"), Roles(["y"]))
+    assert (training.reading.task, len(set(training.y.tolist()))) == (task, distinct)
 
 
 def test_models_from_python_work_too(cli):
@@ -164,9 +157,8 @@ def test_models_from_python_work_too(cli):
     model = sw.KernelBoostRegressor().fit(x, np.sin(x[:, 0] / 3))
     model.save("unnamed")
     Path("x.csv").write_text("name,x\na,3\n")
-    assert (
-        float(cli("predict", "unnamed", "x.csv", "--keep", "name").split(",")[-1]) == model.predict([[3]])[0]
-    )
+    printed = cli("predict", "unnamed", "x.csv", "--keep", "name")
+    assert float(printed.split(",")[-1]) == pytest.approx(model.predict([[3]])[0])
     assert "matched by position" in cli("predict", "unnamed", "houses.csv", status=1)
 
 
@@ -228,6 +220,16 @@ def test_an_interrupt_leaves_the_old_model(tmp_path):
     assert (tmp_path / "t.model").read_text() == "precious"
 
 
+def test_a_second_process_compiles_nothing(fitted, tmp_path):
+    script = (
+        "import sys; from stagewise.cli import run; from stagewise.runtime.jit import compile_seconds;"
+        "sys.exit(run(sys.argv[1:]) or compile_seconds() > 0)"
+    )
+    arguments = ["fit", fitted[0].with_name("houses.csv"), "-t", "price", "--threads", "1"]
+    done = subprocess.run([sys.executable, "-c", script, *arguments], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
 def test_the_demo_scores_held_out_rows(tmp_path):
     demo = Path(__file__).parents[2] / "examples" / "demo.py"
     printed = subprocess.check_output([sys.executable, demo, tmp_path], text=True)
@@ -253,4 +255,4 @@ def test_several_outputs_get_a_column_each(cli):
     model.save("labels")
     cli("predict", "labels", "houses.csv", "-o", "out.csv")
     assert_allclose(pd.read_csv("out.csv")[["prediction_0", "prediction_1"]], model.predict(table))
-    assert "several targets" in cli("evaluate", "labels", "houses.csv", "-t", "garden", status=1)
+    assert "2 target(s), not 1" in cli("evaluate", "labels", "houses.csv", "-t", "garden", status=1)

@@ -57,6 +57,8 @@ def column(*cells, separator=","):
         CLEAN + "Total,1232.25,\n",
         CLEAN.replace("ü", "u\u0308").replace("Oslo", " Oslo ", 1),
         CLEAN.replace(",,", ",N/A,"),
+        CLEAN.replace("day\n", "day\n,[EUR/m2],-\n"),
+        CLEAN.replace("Oslo", "Oslo\0\0").replace("1234.5", "１２３４．５"),
     ],
 )
 def test_files_as_people_save_them(read, batch_size, text):
@@ -109,6 +111,12 @@ def test_an_unclear_file_names_the_flag_that_settles_it(read, text, flag, option
     with pytest.raises(ValueError, match=flag):
         read(text)
     assert read(text, **options)["x"][0] == expected
+
+
+@pytest.mark.parametrize("first", ["none,x", "-,-", "inf,", "few,"])
+def test_a_first_row_of_data_is_not_taken_for_units(read, first):
+    rest = "1,a\n2,b\nmany,c\n" if "few" in first else "1,a\n2,b\n3,c\n"
+    assert len(read(f"count,name\n{first}\n{rest}")["count"]) == 4
 
 
 def test_other_columns_settle_an_ambiguous_one(read, batch_size):

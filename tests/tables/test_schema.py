@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from stagewise.storage.codec import decode, encode
-from stagewise.tables.schema import RECORDS, Column, Schema, as_vector, row_count, take_rows
+from stagewise.tables.schema import RECORDS, Column, Schema, as_vector, row_count, take_rows, union
 
 NAN = np.nan
 MIXED = {
@@ -205,6 +205,7 @@ def test_batches_widen_to_the_whole_and_match_a_naive_numbering(values, data):
     X = np.array(values, object)[:, None]
     cut = data.draw(st.integers(1, len(values) - 1))
     schema = Schema.infer(X[:cut]).widen(Schema.infer(X[cut:]))
+    assert union(Schema.infer(X[row : row + 1]) for row in range(len(X))) == schema
     assert schema == Schema.infer(X)
     levels = sorted(set(values) - {None})
     assert_array_equal(schema.encode(X).ravel(), [NAN if v is None else levels.index(v) for v in values])

@@ -74,7 +74,7 @@ class Reading:
     def batches(self, names: list[str], file: TableFile | None = None) -> Iterator[pa.Table]:
         """Read these columns again, from the whole file or a part of it, without the rows left out."""
         targets = self.roles.targets if self.skips else []
-        screen = _screen(Roles(targets, kinds=self.roles.kinds, skip_unlabelled=True))
+        screen = _screen(Roles(self.roles.targets, kinds=self.roles.kinds, skip_unlabelled=True))
         for batch in (file or self.file).batches(dict.fromkeys([*names, *targets])):
             yield batch.filter(screen.keep(batch)).select(names) if self.skips else batch
 

@@ -38,7 +38,7 @@ class Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if (message := record.getMessage()) not in self.seen:
             self.seen.add(message)
-            tell(f"Note: {message}")
+            tell(f"Note: {message.removeprefix('stagewise: ')}")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -25,6 +25,7 @@ from stagewise.tables.values import from_numpy, spell
 
 BATCH_BYTES = 2**24
 BATCH_CELLS = 2**22
+LEAST_BATCH_ROWS = 1024
 LONGEST_LINE = 2**26
 MOST_COLUMNS = 200_000
 _NO_SEPARATOR = "\x1f"
@@ -231,7 +232,9 @@ class Parquet(Format):
         names = [name for name in names if name in self.types] or list(self.types)[:1]
         stored = [self.stored[name] for name in names]
         with self._open() as file:
-            for batch in file.iter_batches(max(1024, BATCH_CELLS // max(len(names), 16)), columns=stored):
+            for batch in file.iter_batches(
+                max(LEAST_BATCH_ROWS, BATCH_CELLS // max(len(names), 16)), columns=stored
+            ):
                 yield pa.table(batch.select(stored).columns, names)
 
 

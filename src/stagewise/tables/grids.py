@@ -13,7 +13,7 @@ from stagewise.tables.options import note
 from stagewise.tables.spellings import MISSING
 
 Row = Sequence[str]
-HEAD_ROWS = 200
+HEAD_ROWS, TAIL_ROWS = 200, 100
 _NUMBER = re.compile(r"\s*[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?\s*")
 _UNIT = re.compile(r"(?!(?i:[-+]?inf|true|false))[^\d]{1,12}[23]?[\])]?")
 _TOTAL = r"^(?i)\s*((grand )?totals?|sum):?\s*$"
@@ -104,7 +104,10 @@ def data_rows(batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
             batch, blanks = batch.filter(~blank), blanks + blank.sum()
         if not blank.all():
             yield from held[:-1]
-            held = [pa.concat_tables(held[-1:] + [batch])] if len(batch) < 100 else [*held[-1:], batch]
+            held = [*held[-1:], batch]
+            if len(batch) < TAIL_ROWS:  # a footer is judged among the rows above it
+                joined = pa.concat_tables(held)
+                held = [joined[:-TAIL_ROWS], joined[-TAIL_ROWS:]] if len(joined) > TAIL_ROWS else [joined]
         elif len(batch) and held:
             held[-1] = pa.concat_tables([held[-1], batch])
     if blanks:

@@ -38,7 +38,7 @@ class Profile:
             if self.counts is not None:
                 self._count(self.counts, chunk)
         if self._seen is not None:
-            self._seen += map(decoded, column[: DISTINCT_ROWS - self.rows].chunks)
+            self._seen += map(decoded, column[: min(len(column), DISTINCT_ROWS - self.rows)].chunks)
         self.rows += len(column)
         if self._seen is not None:
             if self.rows == len(column) and not _all_differ([decoded(column[:999].combine_chunks())]):
