@@ -1,7 +1,7 @@
 """Matching pursuit."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -17,12 +17,15 @@ from stagewise.estimators.design import Design, require_finite
 from stagewise.estimators.folding import FoldPlan
 from stagewise.estimators.inputs import check_choice, check_number
 from stagewise.estimators.numeric import is_auto
-from stagewise.learners.dictionaries.columns import Columns
+from stagewise.learners.dictionaries.columns import Columns, Threshold
+from stagewise.learners.dictionaries.gram import GramPursuit
+from stagewise.learners.dictionaries.screening import ScreenedPursuit
 from stagewise.learners.matrices import Matrix, is_sparse
 from stagewise.runtime.arrays import Array, expect, expect_within
 from stagewise.tables.schema import RECORDS, Schema
 
 _MOST_AUTOMATIC_ROUNDS, _TUNED_RATE, _TOLERANCE = 20_000, 0.1, 1e-5
+_FEW_ATOMS, _ROWS_PER_ATOM = 128, 4
 _FITTING, _PREDICTING = Design(indicators=True), Design(finite=True, indicators=True)
 
 
@@ -62,18 +65,27 @@ class MatchingPursuit(RegressorMixin, ClassicEstimator):
     def _learn(self, schema: Schema, X: Matrix, plan: FoldPlan) -> dict[str, Any]:
         problem, tuned = plan.problem, is_auto(self.n_estimators) and self.threshold is None
         rate = (_TUNED_RATE if tuned else 1.0) if is_auto(self.learning_rate) else float(self.learning_rate)
-        atoms = _FITTING(schema, X).astype(np.float64, copy=False)
+        atoms = _FITTING(schema, X)
+        wide = not is_sparse(atoms) and atoms.shape[1] > max(_FEW_ATOMS, problem.size // _ROWS_PER_ATOM)
+        if not (wide and atoms.flags.c_contiguous):
+            atoms = atoms.astype(np.float64, copy=False)
         most = _MOST_AUTOMATIC_ROUNDS if is_auto(self.n_estimators) else int(self.n_estimators)
 
         def start(fold: Fold, number: int, threads: int) -> Run[Any]:
             weight, held = fold_weights(problem, fold), fold.held
             rows = int(np.count_nonzero(weight))
             weight *= rows / weight.sum()
-            stop = self._threshold(rows, atoms.shape[1])
-            learner = Columns(atoms, problem.y[0], weight, held, self.fit_intercept, most, stop, threads)
-            judged = learner.atoms + np.arange(len(held))
+            threshold = self._threshold(rows, atoms.shape[1])
+            columns = Columns(atoms, problem.y[0], weight, self.fit_intercept, threshold, threads)
+            learner = (ScreenedPursuit if wide else GramPursuit)(columns, held)
             return Run(
-                problem.loss, learner, learner.goal, learner.start, rate, judged, problem.weights[held]
+                problem.loss,
+                learner,
+                learner.goal,
+                learner.start,
+                rate,
+                learner.judged,
+                problem.weights[held],
             )
 
         try:
@@ -84,7 +96,7 @@ class MatchingPursuit(RegressorMixin, ClassicEstimator):
             raise
         return _path(run, rate, schema) | {"history_": history, "learning_rate_": rate}
 
-    def _threshold(self, rows: int, atoms: int) -> Callable[[float, int], float] | None:
+    def _threshold(self, rows: int, atoms: int) -> Threshold | None:
         if self.threshold is None:
             return None
         if not isinstance(self.threshold, str):
@@ -138,13 +150,14 @@ class MatchingPursuit(RegressorMixin, ClassicEstimator):
 def _path(run: Any, rate: float, schema: Schema) -> dict[str, Any]:
     selected = np.array([atom for (atom, _), _ in run.stages], np.int64)
     lengths = np.array([coefficient for (_, coefficient), _ in run.stages], np.float64)
-    learner, (steps, means) = run.learner, run.learner.in_own_units(selected, rate * lengths)
-    intercepts = learner.level - np.cumsum(steps * means)
+    columns = run.learner.columns
+    steps, means = columns.in_own_units(selected, rate * lengths)
+    intercepts = columns.level - np.cumsum(steps * means)
     return {
         "selected_": selected,
         "steps_": steps,
-        "coef_": np.bincount(selected, steps, learner.atoms).astype(np.float64, copy=False),
-        "intercept_": float(intercepts[-1]) if len(selected) else learner.level,
+        "coef_": np.bincount(selected, steps, columns.count).astype(np.float64, copy=False),
+        "intercept_": float(intercepts[-1]) if len(selected) else columns.level,
         "intercept_path_": intercepts,
         "n_estimators_": len(selected),
         "feature_importances_": column_shares(schema, _FITTING.features(schema)[selected], lengths**2),
