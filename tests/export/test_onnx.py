@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -273,6 +275,17 @@ def test_refusals(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="a file holds 100"):
         sw.to_onnx(regressor().fit(X, y), path)
     assert path.read_text() == "old"
+
+
+def test_the_names_can_be_imported_without_the_extras():
+    code = (
+        "import sys; sys.modules.update(onnx=None, jinja2=None, matplotlib=None); from stagewise import *\n"
+    )
+    code += "to_onnx(GradientBoostingRegressor(n_estimators=1).fit([[0], [1]], [0, 1]))"
+    assert (
+        "the extra 'onnx'"
+        in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    )
 
 
 def test_the_command(tmp_path, monkeypatch, capsys):

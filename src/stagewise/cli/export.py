@@ -20,7 +20,7 @@ def command(
     ] = None,
 ) -> None:
     """Write a saved model as an ONNX graph that takes the table's own columns."""
-    from stagewise.export.graph import onnx
+    from stagewise.export.graph import library
 
     output = output or Path(f"{model.stem}.onnx")
     check_output(output, model)
@@ -31,7 +31,7 @@ def command(
         for value in values[:_MOST_LINES]:
             kind = value.type.tensor_type
             shape = ", ".join(axis.dim_param or str(axis.dim_value) for axis in kind.shape.dim)
-            name = onnx.TensorProto.DataType.Name(kind.elem_type).lower()
+            name = library().TensorProto.DataType.Name(kind.elem_type).lower()
             rows.append((value.name, f"{name}[{shape}]", value.doc_string))
         if len(values) > _MOST_LINES:
             rows.append((f"{len(values) - _MOST_LINES:,} others", "", ""))

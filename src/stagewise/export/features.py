@@ -24,8 +24,9 @@ def takes_text(column: Column) -> bool:
     """Levels that are numbers come as doubles, unless doubles would round them."""
     if column.kind != "category":
         return False
-    first, last = (column.levels[0], column.levels[-1]) if column.levels else ("", "")
-    return isinstance(first, str) or (isinstance(first, int) and max(-first, last) >= 2**53)
+    if not column.levels or isinstance(first := column.levels[0], str):
+        return True
+    return isinstance(first, int) and max(-first, column.levels[-1]) >= 2**53
 
 
 def _about(column: Column) -> str:
@@ -103,7 +104,7 @@ class Features:
         keys = (
             np.array(list(map(str, column.levels)), object)
             if takes_text(column)
-            else np.double(column.levels)
+            else np.array(column.levels, np.float64)
         )
         return self.graph.look_up(self._column(position), keys, np.arange(1, len(column.levels) + 1), 0)
 

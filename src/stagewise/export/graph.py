@@ -1,6 +1,7 @@
 """Building an ONNX graph, a node at a time."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import count
 from typing import Any
 
@@ -9,20 +10,24 @@ import numpy as np
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.extras import require
 
-onnx = require("onnx", "onnx")
-
 Value = str
 """The name of a tensor in the graph."""
 
 ML = "ai.onnx.ml"
-DOUBLE, INT64 = onnx.TensorProto.DOUBLE, onnx.TensorProto.INT64
+DOUBLE, INT64 = 11, 7  # as in onnx.TensorProto
 _OPSETS = {"": 19, ML: 4}
 _IR_VERSION = 9
 
 
+@cache
+def library() -> Any:
+    """The onnx package. It is optional, and `from stagewise import *` imports this module."""
+    return require("onnx", "onnx")
+
+
 def tensor(values: Any, name: str = "") -> Any:
     array = np.asarray(values)
-    return onnx.numpy_helper.from_array(array.astype(object) if array.dtype.kind == "U" else array, name)
+    return library().numpy_helper.from_array(array.astype(object) if array.dtype.kind == "U" else array, name)
 
 
 class Graph:
@@ -30,8 +35,8 @@ class Graph:
 
     def __init__(self, reserved: Iterable[str]) -> None:
         self._taken, self._numbers = set(reserved), count()
-        opsets = [onnx.helper.make_opsetid(*pair) for pair in _OPSETS.items()]
-        self.model = onnx.ModelProto(ir_version=_IR_VERSION, opset_import=opsets)
+        opsets = [library().helper.make_opsetid(*pair) for pair in _OPSETS.items()]
+        self.model = library().ModelProto(ir_version=_IR_VERSION, opset_import=opsets)
         self.model.graph.name = "stagewise"
 
     def claim(self, name: str) -> Value:
@@ -62,7 +67,7 @@ class Graph:
         names = [one if isinstance(one, Value) else self.constant(one) for one in inputs]
         results = [self._fresh(kind) for _ in range(outputs)]
         node = self.model.graph.node.add(op_type=kind, domain=domain, input=names, output=results)
-        node.attribute.extend(onnx.helper.make_attribute(*pair) for pair in fields.items())
+        node.attribute.extend(library().helper.make_attribute(*pair) for pair in fields.items())
         return node
 
     def __call__(self, kind: str, *inputs: Any, **fields: Any) -> Value:
@@ -83,5 +88,5 @@ class Graph:
 
 
 def _describe(name: str, dtype: Any, shape: Sequence[int], about: str) -> Any:
-    kind = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-    return onnx.helper.make_tensor_value_info(name, kind, ["rows", *shape], about)
+    kind = library().helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    return library().helper.make_tensor_value_info(name, kind, ["rows", *shape], about)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stagewise.export.features import Features
-from stagewise.export.graph import DOUBLE, ML, Value, onnx, tensor
+from stagewise.export.graph import DOUBLE, ML, Value, library, tensor
 from stagewise.learners.trees.forest import Forest
 from stagewise.learners.trees.tree import HIGH, LANE, LEFT, LOW, SUBSET
 from stagewise.runtime.arrays import Array
@@ -155,6 +155,8 @@ def forest_scores(features: Features, forest: Forest) -> Value:
         target_weights_as_tensor=tensor(forest.values / scales[leaf_outputs]),
     )
     for name, values in integers.items():  # onnx.helper would check the type of each of millions of items
-        node.attribute.add(name=name, type=onnx.AttributeProto.INTS, ints=values.tolist())
-    node.attribute.add(name="nodes_modes", type=onnx.AttributeProto.STRINGS, strings=_MODES[modes].tolist())
+        node.attribute.add(name=name, type=library().AttributeProto.INTS, ints=values.tolist())
+    node.attribute.add(
+        name="nodes_modes", type=library().AttributeProto.STRINGS, strings=_MODES[modes].tolist()
+    )
     return graph("Mul", graph("Cast", node.output[0], to=DOUBLE), scales)

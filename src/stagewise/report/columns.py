@@ -23,7 +23,8 @@ class Reading(NamedTuple):
 
 
 def shortened(text: str, most: int = 40) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
+    """Cut in the middle, since long names often differ only at the end."""
+    return text if len(text) <= most else f"{text[: most - 7]}…{text[-6:]}"
 
 
 def describe_columns(model: Any, table: Table | None, in_file: dict[str, str]) -> list[Reading]:

@@ -85,6 +85,7 @@ def _content(model: Any, table: Table | None, targets: list[str]) -> dict[str, A
         "leaks": leak_notices(model, table),
         "scored": scored,
         **({} if scored is None else _scores(outputs, scored)),
+        "criterion": pictures.criterion(model),
         "spread": outputs.held_out_spread() if scored is None and model.held_out_ is not None else None,
         "curves": curves and picture(_CURVES, partial(pictures.learning_curves, model), 5.4),
         "importances": picture(_IMPORTANCES, partial(pictures.importances, model), 7, bars),

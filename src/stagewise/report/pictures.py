@@ -49,7 +49,8 @@ def picture(caption: str, draw: Callable[[Axes], Any], width: float = 4.8, heigh
     )
     with _DRAWING, style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = figures.Figure((width, height), dpi=150, layout="tight")
+        figure = figures.Figure((width, height), dpi=150)
+        figure.subplots_adjust(0.85 / width, 0.45 / height, 1 - 0.25 / width, 1 - 0.3 / height)
         draw(figure.add_subplot())
         figure.savefig(file, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     return Picture(f"data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode()}", caption)
@@ -59,6 +60,19 @@ def label(value: Any, most: int = 32) -> str:
     """Short text that XML can hold: a control character is spelled out."""
     text = shortened(spell(value), most)
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", lambda found: ascii(found[0])[1:-1], text)
+
+
+def _make_room(ax: Axes) -> None:
+    """For names along an axis. The other pictures keep fixed margins, which take a third less time."""
+    ax.figure.tight_layout()
+    ax.figure.set_layout_engine(None)  # or saving would draw it twice
+
+
+def criterion(model: Any) -> str:
+    """What the fit stopped on. Lower is better, so a score has its sign changed."""
+    if model.scoring in (None, "loss"):
+        return "loss"
+    return f"−{model.scoring}".replace("−neg_", "") if isinstance(model.scoring, str) else "−score"
 
 
 def learning_curves(model: Any, ax: Axes) -> None:
@@ -76,10 +90,7 @@ def learning_curves(model: Any, ax: Axes) -> None:
         len(values) > 50 and 0 < 2 * (high - low) < values.max() - low
     ):  # the first rounds would flatten the rest
         ax.set_ylim(low - 0.1 * (high - low), low + 2 * (high - low))
-    scoring = model.scoring if isinstance(model.scoring, str) else "score"
-    ax.set(
-        xlabel="round", ylabel="held-out loss" if model.scoring in (None, "loss") else f"−{scoring}, held out"
-    )
+    ax.set(xlabel="round", ylabel=f"held-out {criterion(model)}")
     ax.xaxis.get_major_locator().set_params(integer=True)
     ax.legend(loc="upper right")
 
@@ -94,6 +105,7 @@ def importances(model: Any, ax: Axes) -> None:
     plots.importances(model.feature_importances_[shown], names=names, ax=ax)
     ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     ax.set_xlim(left=0)
+    _make_room(ax)
 
 
 def calibration(events: Array, chances: Array, weight: Array | None, ax: Axes) -> None:
@@ -106,9 +118,9 @@ def calibration(events: Array, chances: Array, weight: Array | None, ax: Axes) -
         edges = np.quantile(chance, np.arange(1, count) / count, weights=mass + 1e-300, method="inverted_cdf")
         bins = np.searchsorted(edges, chance)
         total, said, seen = (np.bincount(bins, weight * values) for values in (1, chance, happened))
-        said, seen = said[total > 0] / total[total > 0], seen[total > 0] / total[total > 0]
-        ax.plot(said, seen, marker="o", markersize=4)
-        top = max(top, said.max(), seen.max())
+        points = np.array([said, seen])[:, total > 0] / total[total > 0]
+        ax.plot(*points, marker="o", markersize=4)
+        top = max(top, points.max())
     ax.plot([0, top], [0, top], color="0.5", linestyle="--", linewidth=1)
     ax.set(xlabel="predicted probability", ylabel="observed share")
 
@@ -122,15 +134,16 @@ def spread(values: Array, name: str, ax: Axes) -> None:
 
 def effect(found: Effect, measure: str, ends: Array, ax: Axes) -> None:
     """A line for each column of `found.means`, on an axis that reaches both `ends`."""
+    ax.set_title(label(found.name), fontsize=10, y=1)
     if found.column.kind in ("category", "boolean"):
         _effect_of_levels(found, ax)
         ax.update_datalim(np.column_stack([ends, ends]), updatey=False)
         ax.set_xlabel(label(measure))
+        _make_room(ax)
     else:
         _effect_of_numbers(found, ax)
         ax.update_datalim(np.column_stack([ends, ends]), updatex=False)
         ax.set_ylabel(label(measure))
-    ax.set_title(label(found.name), fontsize=10)
 
 
 def _effect_of_levels(found: Effect, ax: Axes) -> None:

@@ -101,9 +101,7 @@ def choose_rows(model: Any, table: Table) -> Scored:
     )
     about = f"The model predicted all {count:,} rows given. None of them equals {compared}."
     if model.history_ and model.held_out_ is None:
-        about += (
-            " If they were the fit's eval_set, they chose the rounds, which flatters the scores a little."
-        )
+        about += " If they were the fit's eval_set, they chose the rounds, which flatters the scores."
     return Scored(table.y, predicted, table.weight, "new rows", about)
 
 
