@@ -6,7 +6,6 @@ import numpy as np
 
 from stagewise.boosting.model import TableModel
 from stagewise.boosting.sharing import Sharing, columns_of
-from stagewise.boosting.smoothing import Smoother
 from stagewise.learners.kernels.shapley import LandmarkGame
 from stagewise.learners.matrices import Matrix
 from stagewise.learners.trees.shapley import TreeGame
@@ -15,23 +14,6 @@ from stagewise.runtime.blas import serial_blas
 from stagewise.runtime.threads import parallel_map
 
 _JOB_NANOSECONDS, _JOB_CELLS, _LEAST_ROWS = 4_000_000, 2**20, 64
-
-
-class _SmootherGame:
-    """The landmarks' game, with a row's values shrunk alike if the smoother clips its score."""
-
-    def __init__(self, smoother: Smoother, owners: Array) -> None:
-        self._smoother, self._game = (
-            smoother,
-            LandmarkGame(smoother.landmarks, owners[smoother.embedding.features]),
-        )
-        self.players, self.base, self.cost = self._game.players, self._game.base, self._game.cost
-
-    def values(self, features: Array) -> Array:
-        values = self._game.values(self._smoother.embedding(features))
-        change = values.sum(axis=1)
-        allowed = change.clip(*(self._smoother.bounds.T - self.base))
-        return values * np.divide(allowed, change, out=np.ones_like(change), where=allowed != change)[:, None]
 
 
 class _Games:
@@ -43,10 +25,12 @@ class _Games:
         self._sets = sorted({columns for columns in origins if len(columns) > 1})
         added = [self.width + self._sets.index(one) if len(one) > 1 else one[0] for one in origins]
         owners = np.append(sources, np.array(added, np.int64))
-        self._trees = TreeGame(model.forest, owners)
-        self._smoother = model.smoother and _SmootherGame(model.smoother, owners)
-        games = [self._trees, *filter(None, [self._smoother])]
-        self.base = model.base + sum(game.base for game in games)
+        self._trees, self._smoother = TreeGame(model.forest, owners), model.smoother
+        self.base, self.cost = model.base + self._trees.base, 1 + self._trees.cost
+        if smoother := self._smoother:
+            axes = owners[smoother.embedding.features]
+            self._kernel = LandmarkGame(smoother.landmarks, smoother.bounds, axes, threads)
+            self.base, self.cost = self.base + self._kernel.base, self.cost + self._kernel.cost
         self._sharings: dict[tuple[int, ...], Sharing] = {}
         if derived and self._sets and derived.sample is not None:
             values = self._by_player(derived.extend(derived.sample), threads)
@@ -54,13 +38,15 @@ class _Games:
                 self._sharings[columns] = Sharing(
                     derived, sources, columns, derived.sample, values[:, player]
                 )
-        self.cost = 1 + sum(game.cost for game in games) + sum(one.cost for one in self._sharings.values())
+        self.cost += sum(one.cost for one in self._sharings.values())
 
     def _by_player(self, features: Matrix, threads: int) -> Array:
         values = np.zeros((features.shape[0], self.width + len(self._sets), len(self.base)))
         values[:, self._trees.players] = self._trees.values(features, threads)
         if self._smoother:
-            values[:, self._smoother.players] += self._smoother.values(features)
+            values[:, self._kernel.players] += self._kernel.values(
+                self._smoother.embedding(features), threads
+            )
         return values
 
     def by_column(self, features: Matrix, threads: int) -> Array:

@@ -1,122 +1,167 @@
-"""Shapley values of a sum of Gaussians.
+"""Shapley values of a clipped sum of Gaussians, in which absent players are averaged over the landmarks.
 
-A Gaussian is a product with a factor for each player. An absent player's factor is replaced by its mean
-over the landmarks, which are a sample of the training rows. `runtime.quadrature` does the rest.
+The landmarks are a sample of the training rows. A walk leads from one of them to the row, one player at a
+time, and credits each player with the change in the score. Walking in a random order and again in its
+reverse is exact for pairs of players; larger interactions and the clipping average out over the walks.
+A Gaussian is a product with a factor for each player, so a step needs no exponential.
 
-Averaging each player apart ignores how they vary together, which would leave the base value far from the
-mean score. So each player's values are then centred on the landmarks. Up to interactions of three players,
-the result is that of averaging over whole landmark rows, at a small share of its cost.
+A closed form exists if players are averaged apart and nothing is clipped. It is not used, because with
+correlated columns the mixed rows lie where only the clipping holds the score.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from stagewise.learners.kernels.gaussian import gaussian
 from stagewise.learners.kernels.landmarks import LandmarkSum
 from stagewise.runtime.arrays import Array, aligned_zeros, for_kernel
 from stagewise.runtime.exponential import exp
-from stagewise.runtime.jit import inline, kernel
-from stagewise.runtime.quadrature import points_needed, rule
-from stagewise.runtime.vectors import load, peek, poke, splat, store
+from stagewise.runtime.hashing import uniforms
+from stagewise.runtime.jit import inline, inner, kernel
+from stagewise.runtime.threads import parallel_map
+from stagewise.runtime.vectors import lane_of, load, peek, poke, splat, store
 
 _LANES = 32
-_GAP, _BEFORE, _CREDIT = range(3)
+_ROWS = 16  # at a time: they share the work on each walk's start
+_STEPS, _LEAST_STARTS, _GROUPS = 2000, 128, 4
 
 
 class _Landmarks(NamedTuple):
-    """The first three are in blocks: (blocks, axes or players or outputs, `_LANES` landmarks)."""
-
-    points: Array
-    absent: Array
+    points: Array  # (axes, landmarks), padded to whole vectors like the coefficients
     coefficients: Array
-    owners: Array
+    bounds: Array
     gamma: float
-    rule: Array
+    owners: Array
+    starts: Array  # the rows that the walks start from
+    orders: Array  # and for each, an order of the players
 
 
-@inline
-def _gaps(marks: _Landmarks, block: int, row: Array, gaps: Array) -> None:
-    """How much each player's factor exceeds its mean."""
-    points, absent = marks.points[block], marks.absent[block]
-    for at in range(gaps.size):
-        poke(gaps, at, 0.0)
+class _Work(NamedTuple):
+    own: Array  # (rows, players, landmarks): the rows' factors
+    start: Array  # the start's factors
+    absent: Array  # at each step, the product of those that are yet to be replaced
+    present: Array  # the coefficients times the row's factors so far
+    spill: Array  # one vector
+
+
+@inner
+def _factors(marks: _Landmarks, row: Array, out: Array) -> None:
+    size = out.shape[1]
+    for at in range(out.size):
+        poke(out, at, 0.0)
     for axis in range(len(row)):
-        step, at = load(points, axis * _LANES, _LANES) - row[axis], marks.owners[axis] * _LANES
-        store(gaps, at, load(gaps, at, _LANES) - marks.gamma * step * step)
-    for at in range(gaps.size):
-        poke(gaps, at, exp(peek(gaps, at)) - peek(absent, at))
+        points, exponents = marks.points[axis], out[marks.owners[axis]]
+        for at in range(0, size, _LANES):
+            gap = load(points, at, _LANES) - row[axis]
+            store(exponents, at, load(exponents, at, _LANES) - marks.gamma * gap * gap)
+    for at in range(out.size):
+        poke(out, at, exp(peek(out, at)))
 
 
 @inline
-def _integrate(absent: Array, rule: Array, gaps: Array, before: Array, credit: Array) -> None:
-    """For each player, the integral of the product of the others' factors."""
-    for at in range(credit.size):
-        poke(credit, at, 0.0)
-    for point in range(rule.shape[1]):
-        t, product = rule[0, point], splat(rule[1, point], _LANES)
-        for at in range(0, gaps.size, _LANES):
-            store(before, at, product)
-            product = product * (load(absent, at, _LANES) + t * load(gaps, at, _LANES))
-        product = splat(1.0, _LANES)
-        for at in range(gaps.size - _LANES, -1, -_LANES):
-            store(credit, at, load(credit, at, _LANES) + product * load(before, at, _LANES))
-            product = product * (load(absent, at, _LANES) + t * load(gaps, at, _LANES))
+def _clipped_total(sums: Any, bounds: Array, output: int, spill: Array) -> float:
+    store(spill, 0, sums)
+    folded = (load(spill, 0, 8) + load(spill, 8, 8)) + (load(spill, 16, 8) + load(spill, 24, 8))
+    total = 0.0
+    for lane in range(8):
+        total += lane_of(folded, lane)
+    return min(max(total, peek(bounds, 2 * output)), peek(bounds, 2 * output + 1))
+
+
+@inner
+def _walk(marks: _Landmarks, order: Array, work: _Work, out: Array) -> None:
+    """Add to `out` what each player changes, on the way from one start to each row."""
+    own, absent, present = work.own, work.absent, work.present
+    coefficients, players, size = marks.coefficients, len(order), len(present)
+    for step in range(players - 1, -1, -1):
+        here, factor = step * size, order[step] * size
+        for at in range(0, size, _LANES):
+            store(
+                absent,
+                here + at,
+                load(absent, here + size + at, _LANES) * load(work.start, factor + at, _LANES),
+            )
+    for k in range(len(coefficients)):
+        sums = splat(0.0, _LANES)
+        for at in range(0, size, _LANES):
+            sums = sums + load(coefficients, k * size + at, _LANES) * load(absent, at, _LANES)
+        first = _clipped_total(sums, marks.bounds, k, work.spill)
+        for i in range(len(out)):
+            score, before = first, coefficients[k]
+            for step in range(players):
+                factor, rest, sums = (i * players + order[step]) * size, (step + 1) * size, splat(0.0, _LANES)
+                for at in range(0, size, _LANES):
+                    product = load(before, at, _LANES) * load(own, factor + at, _LANES)
+                    store(present, at, product)
+                    sums = sums + product * load(absent, rest + at, _LANES)
+                previous, score, before = score, _clipped_total(sums, marks.bounds, k, work.spill), present
+                out[i, order[step], k] += score - previous
 
 
 @kernel
-def _attribute(marks: _Landmarks, rows: Array, work: Array, sums: Array, out: Array) -> None:
-    gaps, credit = work[_GAP], work[_CREDIT]
+def _attribute(marks: _Landmarks, rows: Array, work: _Work, out: Array) -> None:
     for i in range(len(rows)):
-        for at in range(sums.size):
-            poke(sums, at, 0.0)
-        for block in range(len(marks.points)):
-            _gaps(marks, block, rows[i], gaps)
-            _integrate(marks.absent[block], marks.rule, gaps, work[_BEFORE], credit)
-            for k in range(len(sums)):
-                size, total = load(marks.coefficients[block], k * _LANES, _LANES), sums[k]
-                for at in range(0, gaps.size, _LANES):
-                    value = load(gaps, at, _LANES) * load(credit, at, _LANES)
-                    store(total, at, load(total, at, _LANES) + size * value)
-        for k in range(len(sums)):
-            for player in range(len(gaps)):
-                for lane in range(_LANES):
-                    out[i, player, k] += sums[k, player, lane]
+        _factors(marks, rows[i], work.own[i])
+    for walk in range(len(marks.starts)):
+        _factors(marks, marks.starts[walk], work.start)
+        for direction in range(2):
+            _walk(marks, marks.orders[walk, direction], work, out)
 
 
-def _in_blocks(array: Array) -> Array:
-    """An array with a column for each landmark, padded with zeros and cut into blocks."""
-    padded = np.pad(array, [(0, 0), (0, -array.shape[1] % _LANES)])
-    return np.ascontiguousarray(padded.reshape(len(array), -1, _LANES).swapaxes(0, 1))
+def _padded(array: Array) -> Array:
+    out = aligned_zeros((len(array), -(-array.shape[1] // _LANES) * _LANES), np.float64)
+    out[:, : array.shape[1]] = array
+    return out
+
+
+def _mean_changes(marks: _Landmarks, rows: Array, threads: int) -> Array:
+    """The mean over all walks, shape (rows, players, outputs)."""
+    rows, players, size = for_kernel(rows), marks.orders.shape[2], marks.points.shape[1]
+    out = np.zeros((len(rows), players, len(marks.coefficients)))
+
+    def fill(first: int) -> None:
+        block = slice(first, first + _ROWS)
+        shapes = (len(out[block]), players, size), (players, size), (players + 1, size), (size,), (_LANES,)
+        work = _Work(*(aligned_zeros(shape, np.float64) for shape in shapes))
+        work.absent[-1] = 1
+        _attribute(marks, rows[block], work, out[block])
+
+    parallel_map(fill, range(0, len(rows), _ROWS), threads)
+    return out / (2 * len(marks.starts))
+
+
+def _bias(marks: _Landmarks, points: Array, threads: int) -> Array:
+    """What comes of walking from only some landmarks: over all of them, true values average to zero."""
+    means = []
+    for group in range(_GROUPS):  # a landmark need not meet every start
+        some = marks._replace(
+            starts=marks.starts[group::_GROUPS].copy(), orders=marks.orders[group::_GROUPS].copy()
+        )
+        means.append(_mean_changes(some, points[group::_GROUPS], threads).mean(axis=0))
+    return np.mean(means, axis=0)
 
 
 class LandmarkGame:
-    """A landmark sum's game, in which axis j is known if player `owners[j]` is present.
+    """The game of a landmark sum within `bounds`, in which axis j is known if player `owners[j]` is present.
 
     `players` lists those that own an axis, and `base` has each output's mean over the landmarks.
     """
 
-    def __init__(self, sums: LandmarkSum, owners: Array) -> None:
+    def __init__(self, sums: LandmarkSum, bounds: Array, owners: Array, threads: int) -> None:
         self.players, numbers = np.unique(owners, return_inverse=True)
-        parts = (sums.points[:, numbers == k] for k in range(len(self.players)))
-        absent = np.array([gaussian(part, part, sums.gamma).mean(axis=0) for part in parts])
-        self.base = sums.values(sums.points).mean(axis=1)
-        points = int(points_needed(np.array(len(self.players))))
-        blocks = _in_blocks(sums.points.T), _in_blocks(absent), _in_blocks(sums.coefficients)
-        self._marks = _Landmarks(*blocks, numbers, sums.gamma, rule(points))
-        self._centres = self._uncentred(sums.points).mean(axis=0)
-        self.cost = absent.size * (2 + points) // 4
+        count = max(_LEAST_STARTS, _STEPS // len(self.players) // _GROUPS * _GROUPS)
+        starts = for_kernel(sums.points[:count])
+        steps = len(starts) * len(self.players)
+        orders = uniforms(0, np.arange(steps)).reshape(len(starts), -1).argsort(axis=1)
+        arrays = _padded(sums.points.T), _padded(sums.coefficients), for_kernel(bounds)
+        self._marks = _Landmarks(*arrays, sums.gamma, numbers, starts, np.stack([orders, orders[:, ::-1]], 1))
+        self._bias = np.zeros((len(self.players), len(bounds)))
+        if count < len(sums.points):
+            self._bias = _bias(self._marks, sums.points, threads)
+        self.base = sums.values(starts).T.clip(*bounds.T).mean(axis=0) + self._bias.sum(axis=0)
+        self.cost = steps * sums.coefficients.size // 3
         """Roughly the nanoseconds that a row takes."""
 
-    def values(self, rows: Array) -> Array:
+    def values(self, rows: Array, threads: int) -> Array:
         """Shape (rows, players, outputs), for embedded rows."""
-        return self._uncentred(rows) - self._centres
-
-    def _uncentred(self, rows: Array) -> Array:
-        players, outputs = len(self.players), len(self.base)
-        out, work = (
-            np.zeros((len(rows), players, outputs)),
-            aligned_zeros((3 + outputs, players, _LANES), float),
-        )
-        _attribute(self._marks, for_kernel(rows), work[:3], work[3:], out)
-        return out
+        return _mean_changes(self._marks, rows, threads) - self._bias

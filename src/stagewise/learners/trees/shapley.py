@@ -3,7 +3,7 @@
 With each player present with chance t, a row goes left at a split with some chance: the left side's share
 of the weight, moved towards the row's own side by the chance that the split's player is present. The
 derivative of the tree's mean by that player's t takes one pass down the tree and one pass up, and
-`runtime.quadrature` integrates it.
+`quadrature` integrates it.
 
 A vector's lanes hold eight rows at one value of t or, if rows are few, one row at eight values.
 """
@@ -15,11 +15,11 @@ import numpy as np
 
 from stagewise.learners.trees.forest import Forest
 from stagewise.learners.trees.nodes import Nodes, nodes_of
+from stagewise.learners.trees.quadrature import points_needed, rule
 from stagewise.learners.trees.routing import outside
 from stagewise.learners.trees.tree import HIGH, LANE, LEFT, LOW, SUBSET
 from stagewise.runtime.arrays import Array, aligned_zeros, for_kernel
 from stagewise.runtime.jit import inline, kernel
-from stagewise.runtime.quadrature import points_needed, rule
 from stagewise.runtime.threads import parallel_map, ranges
 from stagewise.runtime.vectors import load, select, splat, store
 
