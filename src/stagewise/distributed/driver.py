@@ -150,9 +150,15 @@ class _Attempt:
             except (Disconnected, KilledWorker):
                 pass
             finally:
-                errors = self.client.run(remove_station, self.fit, on_error="ignore")
-        by_holder = {rank: error for found in errors.values() for rank, error in found.items()}
-        raise by_holder[min(by_holder)] if by_holder else Disconnected
+                errors = self._end()
+        raise errors[min(errors)] if errors else Disconnected
+
+    def _end(self) -> dict[int, BaseException]:
+        """Stop the holders, and collect their errors. If the client has closed, they stop by themselves."""
+        if self.client.status != "running":
+            return {}
+        found = self.client.run(remove_station, self.fit, on_error="ignore")
+        return {rank: error for errors in found.values() for rank, error in errors.items()}
 
     def _start(self, job: bytes, held: ExitStack) -> None:
         try:

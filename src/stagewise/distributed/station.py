@@ -75,7 +75,7 @@ class Station:
         self._loop.call_soon_threadsafe(self._post, target, message)
 
     def close(self) -> None:
-        """Wake whoever waits here, and hang up once all that was sent has left. Any thread may call this."""
+        """Wake whoever waits here, and hang up. Any thread may call this."""
         self.closed = True
         for inbox in self._inboxes.values():
             inbox.put(None)
@@ -90,6 +90,8 @@ class Station:
         return pickle.loads(message) if isinstance(message, bytes) else message[0]
 
     def _post(self, target: int, message: Any) -> None:
+        if self.closed:
+            return
         if target not in self._outboxes:
             self._outboxes[target] = asyncio.Queue()
             self._senders.append(asyncio.create_task(self._keep_sending(target)))
@@ -110,8 +112,9 @@ class Station:
             while (message := await self._outboxes[target].get()) is not None:
                 await comm.write(message)
         except OSError:
-            self.close()
+            pass
         finally:
+            self.close()
             if comm is not None:
                 await comm.close()
 
