@@ -4,6 +4,7 @@ Each command is the function `command` in the module of its name. One that has a
 `ReadOptions` gets the flags that describe a file in its place.
 """
 
+import gc
 import logging
 import signal
 import sys
@@ -80,6 +81,7 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     """The `stagewise` program."""
+    gc.set_threshold(100_000)  # collecting among the libraries' objects takes a fifth of a small fit
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
@@ -88,4 +90,5 @@ def main() -> None:
         status = 130
     if status == 130:
         print("Interrupted.", file=sys.stderr)
+    gc.freeze()
     sys.exit(status)

@@ -89,7 +89,7 @@ class Reading:
         if self.labels is None:
             return np.array([floats(batch, name) for name in self.roles.targets])
         values = decoded(from_arrow(batch[self.roles.targets[0]]))
-        return pc.index_in(values, self.labels).to_numpy().astype(np.int16)[None]
+        return pc.index_in(values, self.labels).to_numpy().astype(np.min_scalar_type(-len(self.labels)))[None]
 
 
 def _screen(roles: Roles) -> Screen:

@@ -102,7 +102,7 @@ def _vectors(reading: Reading, spool: Spool) -> dict[str, Any]:
     names = [name for name in roles.apart if name != roles.group]
     vectors: dict[str, Any] = _collect(readers, _Rows(reading, spool, names), reading.rows)
     y, classes = vectors["y"], reading.classes
-    if classes is not None:  # two bytes a row, whatever the labels are
+    if classes is not None:  # a byte or two a row, whatever the labels are
         vectors["y"] = pa.DictionaryArray.from_arrays(y[0], pa.array(classes))
     else:
         vectors["y"] = y[0] if len(y) == 1 else y.T
