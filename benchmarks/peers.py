@@ -1,6 +1,7 @@
 """Every tree library at equal settings, and generated tables to fit them to."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -81,6 +82,36 @@ def tree_models(task: str, rounds: int = 100, depth: int = 6, leaves: int = 0, c
     if len(categories):
         del models["bonsai"]  # it has no categorical splits
     return models
+
+
+def default_models(task: str, X: Any) -> dict[str, Callable[[], Any]]:
+    """A constructor for each library at its defaults, told which columns of X are categories."""
+    import catboost
+    import lightgbm
+    import xgboost
+
+    import stagewise
+
+    kind = "Regressor" if task in ("squared", "regression") else "Classifier"
+    categories = list(X.select_dtypes(["category", "object", "string"])) if hasattr(X, "columns") else []
+    silent = {"verbose": 0, "allow_writing_files": False}
+    return {
+        OURS: partial(getattr(stagewise, f"Stagewise{kind}"), n_jobs=THREADS),
+        "CatBoost": partial(
+            getattr(catboost, f"CatBoost{kind}"),
+            cat_features=categories or None,
+            thread_count=THREADS,
+            **silent,
+        ),
+        "LightGBM": partial(getattr(lightgbm, f"LGBM{kind}"), n_jobs=THREADS, verbose=-1),
+        "XGBoost": partial(getattr(xgboost, f"XGB{kind}"), n_jobs=THREADS, enable_categorical=True),
+    }
+
+
+def with_text_for_missing(X: Any) -> Any:
+    """CatBoost takes no missing value in a category."""
+    gaps = [name for name in X.select_dtypes("category") if X[name].hasnans]
+    return X.assign(**{name: X[name].cat.add_categories("missing").fillna("missing") for name in gaps})
 
 
 def make_table(

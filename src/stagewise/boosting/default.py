@@ -37,7 +37,7 @@ def fit_default(judges: Judges, given: TreeSettings, oversight: Oversight) -> Re
     alone = _why_greedy_alone(problem)
     with serial_blas():
         bench = Workbench(judges, in_time, given.seed, oversight.threads)
-        if not alone and judges.total >= _ROWS_FOR_EVIDENCE:
+        if not (alone or is_sparse(problem.X)) and judges.total >= _ROWS_FOR_EVIDENCE:
             bench = _enriched(bench, given, oversight)
         members: list[AnyMember] = [
             greedy := TreeMember(GREEDY, bench, tree_recipe(GREEDY, problem, given), oversight)
@@ -71,18 +71,27 @@ def _why_no_kernel(problem: Problem, given: TreeSettings) -> str | None:
 
 
 def _enriched(bench: Workbench, given: TreeSettings, oversight: Oversight) -> Workbench:
-    """The workbench with the combinations of features that explain what a pilot model leaves over."""
+    """The workbench with the derived features that explain what pilot models leave over."""
     judges, problem = bench.judges, bench.judges.problem
-    if is_sparse(problem.X) or np.count_nonzero(problem.level_counts) < 2:
+    numeric = problem.level_counts == 0
+    if given.monotone is not None:  # a difference or a ratio would not keep the direction
+        numeric &= given.monotone == 0
+
+    def pilot(leaves: int, most_rows: int) -> tuple[Leftovers, Array]:
+        member = TreeMember("pilot", bench, pilot_recipe(problem, given, leaves), oversight)
+        leftovers = Leftovers(problem, *mean_by_row(judges, member.outcome.scores), most_rows)
+        return leftovers, bench.derived.credit(member.forest().importances())
+
+    combinations, arithmetic = [], np.empty((0, 3), np.int64)
+    if np.count_nonzero(problem.level_counts) > 1:
+        leftovers, strength = pilot(31, 200_000)
+        combinations = [] if oversight.over(problem.peers) else leftovers.combinations(strength)
+    if np.count_nonzero(numeric) > 1 and not oversight.over(problem.peers):
+        leftovers, strength = pilot(4, 20_000)  # small trees leave slanted boundaries in plain view
+        arithmetic = leftovers.arithmetic(strength * numeric)
+    if oversight.over(problem.peers) or not (combinations or len(arithmetic)):
         return bench
-    pilot = TreeMember("pilot", bench, pilot_recipe(problem, given), oversight)
-    if oversight.over(problem.peers):
-        return bench
-    leftovers = Leftovers(problem, *mean_by_row(judges, pilot.outcome.scores))
-    combinations = leftovers.combinations(bench.derived.credit(pilot.forest().importances()))
-    if not combinations:
-        return bench
-    return Workbench(judges, bench.in_time, given.seed, oversight.threads, combinations)
+    return Workbench(judges, bench.in_time, given.seed, oversight.threads, combinations, arithmetic)
 
 
 def _others(greedy: TreeMember, given: TreeSettings, oversight: Oversight) -> list[AnyMember]:
@@ -93,12 +102,12 @@ def _others(greedy: TreeMember, given: TreeSettings, oversight: Oversight) -> li
     if not (_why_no_kernel(problem, given) or oversight.over(problem.peers)):
         kernel = fit_kernel(bench, greedy.forest().importances(), given.seed, oversight)
         members += filter(None, [kernel])
+    # The kernel and its trees do without arithmetic, so that the blend has a choice.
     for name, start in (ON_KERNEL, kernel), (RANDOM, None):
         if (start or name == RANDOM) and not oversight.over(problem.peers):
             rival = min(member.outcome.best for member in (greedy, *members))
-            members.append(
-                TreeMember(name, bench, tree_recipe(name, problem, given), oversight, start, rival)
-            )
+            own = bench.without_arithmetic() if start else bench
+            members.append(TreeMember(name, own, tree_recipe(name, problem, given), oversight, start, rival))
     return members
 
 

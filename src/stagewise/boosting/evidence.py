@@ -1,6 +1,6 @@
 """Finding derived features that explain what a first model left over on held-out rows."""
 
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
@@ -8,18 +8,19 @@ from stagewise.boosting.derived import OPERATIONS
 from stagewise.boosting.problem import Problem
 from stagewise.boosting.statistics import Levels, pulls
 from stagewise.learners.matrices import take_rows
+from stagewise.learners.trees.edges import find_edges
 from stagewise.runtime.arrays import Array
 
-_MOST_ROWS = 200_000
 _MOST_CATEGORIES, _MOST_COMBINATIONS, _BEAM, _LONGEST = 16, 12, 4, 4
-_LEAST_Z = 4.0
+_MOST_NUMBERS, _MOST_ARITHMETIC = 8, 8
+_LEAST_Z, _LEAST_Z_OF_NUMBERS = 4.0, 1.5
 
 
 class Leftovers:
     """Some held-out rows, and the gradients that a model left there."""
 
-    def __init__(self, problem: Problem, rows: Array, scores: Array) -> None:
-        step = -(-len(rows) // _MOST_ROWS)
+    def __init__(self, problem: Problem, rows: Array, scores: Array, most_rows: int) -> None:
+        step = -(-len(rows) // most_rows)
         self.problem, self.rows = problem, rows[::step]
         self.X = take_rows(problem.X, self.rows)
         left = pulls(problem, self.rows, np.ascontiguousarray(scores[:, ::step])) * problem.weights[self.rows]
@@ -30,7 +31,7 @@ class Leftovers:
 
     def agreement(self, codes: Array) -> tuple[float, Array]:
         """How far rows of a level agree, as a z-score, and each level's shrunken mean. Groups count once."""
-        counts = np.bincount(codes)
+        shrink = 1 / (np.bincount(codes) + 10)
         sums = np.array([np.bincount(codes, pull) for pull in self.pulls])
         own, own_codes = self.pulls, codes
         if self.groups is not None:
@@ -38,11 +39,10 @@ class Leftovers:
                 self.groups * np.int64(0x2545F4914F6CDD1D) + codes, return_index=True, return_inverse=True
             )
             own, own_codes = np.array([np.bincount(cell, pull) for pull in self.pulls]), codes[first]
-        squares = np.array([np.bincount(own_codes, np.square(pull)) for pull in own])
-        fourths = np.array([np.bincount(own_codes, np.square(np.square(pull))) for pull in own])
-        shrink = 1 / (counts + 10)
+        own, row_shrink = np.square(own), shrink[own_codes]
+        squares = np.array([np.bincount(own_codes, square) for square in own])
         products = ((np.square(sums) - squares) * shrink).sum()
-        variance = 2 * ((np.square(squares) - fourths) * shrink**2).sum()
+        variance = 2 * (np.square(squares * shrink).sum() - np.square(own * row_shrink).sum())
         return float(products / np.sqrt(variance + 8)), sums * shrink
 
     def combinations(self, strength: Array) -> list[tuple[int, ...]]:
@@ -73,26 +73,21 @@ class Leftovers:
                 self.pulls = self.pulls - means[:, found_codes] / 2  # what is explained counts for less
         return chosen
 
-    def arithmetic(self, strength: Array, most: int, least: float = 2.0, top: int = 8) -> Array:
+    def arithmetic(self, strength: Array) -> Array:
         """Differences, products and ratios of strong numeric features that explain the leftovers."""
-        X, ranked = self.X[:: -(-len(self.X) // 20_000)], np.argsort(-strength, kind="stable")
-        step = -(-len(self.X) // 20_000)
-        self.pulls, self.groups = self.pulls[:, ::step], None if self.groups is None else self.groups[::step]
-        features = [
-            f for f in ranked[strength[ranked] > 0][: 3 * top].tolist() if len(np.unique(X[:2000, f])) > 4
-        ][:top]
-        bins = int(np.clip(np.sqrt(len(X)) / 4, 4, 32))
+        ranked = np.argsort(-strength, kind="stable")[: min(np.count_nonzero(strength), 3 * _MOST_NUMBERS)]
+        features = [f for f in ranked.tolist() if len(np.unique(self.X[:2000, f])) > 4][:_MOST_NUMBERS]
+        columns = {feature: self.X[:, feature].astype(np.float64) for feature in features}
+        bins = int(np.clip(np.sqrt(len(self.X)) / 4, 4, 32))
         found = {}
-        for a, b in combinations(features, 2):
-            for operation, function in enumerate(OPERATIONS):
-                with np.errstate(all="ignore"):
-                    values = function(X[:, a], X[:, b], dtype=np.float64)
-                edges = np.sort(values[:: -(-len(X) // 2000)])
-                found[operation, a, b] = self.agreement(
-                    np.searchsorted(edges[len(edges) // bins :: len(edges) // bins + 1], values)
-                )[0]
+        for (a, b), operation in product(combinations(features, 2), range(len(OPERATIONS))):
+            with np.errstate(all="ignore"):
+                values = OPERATIONS[operation](columns[a], columns[b])
+            edges = find_edges(values[:: -(-len(values) // 2000)], None, bins)
+            codes = (values > edges[:, None]).sum(axis=0, dtype=np.uint8)
+            found[operation, a, b] = self.agreement(codes.astype(np.intp))[0]
         chosen: dict[tuple[int, int], int] = {}
         for operation, a, b in sorted(found, key=lambda one: -found[one]):
-            if found[operation, a, b] > least and len(chosen) < most:
+            if found[operation, a, b] > _LEAST_Z_OF_NUMBERS and len(chosen) < _MOST_ARITHMETIC:
                 chosen.setdefault((a, b), operation)
         return np.array([(operation, a, b) for (a, b), operation in chosen.items()], np.int64).reshape(-1, 3)

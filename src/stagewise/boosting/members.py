@@ -30,10 +30,14 @@ class KernelMember:
 def fit_kernel(bench: Workbench, importances: Array, seed: int, oversight: Oversight) -> KernelMember | None:
     """Boost the smoother, on features scaled by the trees' `importances`. None if no feature varies."""
     judges, problem, X = bench.judges, bench.judges.problem, bench.shared_matrix()
+    importances = importances.copy()
+    for feature, (_, *parents) in zip(bench.arithmetic_features, bench.derived.arithmetic, strict=True):
+        importances[parents] += importances[feature] / 2
+        importances[feature] = 0
     # With few rows for each feature, importances are mostly noise, so the scales stay nearly equal.
     floor = (10 * len(importances) / problem.rows.total) ** 2
     strength = np.sqrt(importances / (importances.mean() or 1) + floor)
-    strength[bench.replaced] = 0
+    strength[bench.replaced] = strength[bench.arithmetic_features] = 0
     found = boost_smoother(judges, X, bench.level_counts, strength, seed, oversight)
     if found is None:
         return None

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from stagewise.boosting.oversight import Schedule
 from stagewise.boosting.problem import Problem
+from stagewise.boosting.trees import Rate, RisingRate
 from stagewise.learners.trees.team import TreeSettings
 
 GREEDY, RANDOM, KERNEL, ON_KERNEL = "trees", "random trees", "kernel", "trees on kernel"
@@ -16,7 +17,7 @@ _MOST_ROUNDS = 5000
 @dataclass(frozen=True)
 class TreeRecipe:
     settings: TreeSettings
-    rate: float
+    rate: Rate
     schedule: Schedule
 
 
@@ -49,9 +50,11 @@ def tree_recipe(name: str, problem: Problem, given: TreeSettings) -> TreeRecipe:
     if problem.peers.count > 1:  # a round trip for each level, not for each leaf
         settings = replace(settings, max_depth=leaves.bit_length() + 1, max_leaf_nodes=None)
     seed = given.seed + 100_000 * (GREEDY, RANDOM, ON_KERNEL).index(name)
-    return TreeRecipe(replace(settings, seed=seed), rate, Schedule(_MOST_ROUNDS, round(1.6 / rate)))
+    schedule = Schedule(_MOST_ROUNDS, round(1 / rate), tolerance=5e-4)
+    return TreeRecipe(replace(settings, seed=seed), RisingRate(rate, 80, 0.3), schedule)
 
 
-def pilot_recipe(problem: Problem, given: TreeSettings) -> TreeRecipe:
+def pilot_recipe(problem: Problem, given: TreeSettings, leaves: int) -> TreeRecipe:
     """Greedy trees in a few long steps: enough to show what the table's own features leave over."""
-    return replace(tree_recipe(GREEDY, problem, given), rate=0.3, schedule=Schedule(40, 4, 2e-3))
+    settings = replace(tree_recipe(GREEDY, problem, given).settings, max_leaf_nodes=leaves)
+    return TreeRecipe(settings, 0.3, Schedule(40, 4, 2e-3))

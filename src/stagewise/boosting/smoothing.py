@@ -12,7 +12,7 @@ from stagewise.boosting.recipes import KERNEL
 from stagewise.boosting.run import Run
 from stagewise.learners.kernels.embedding import Embedding
 from stagewise.learners.kernels.landmarks import LandmarkLearner, LandmarkSum
-from stagewise.learners.matrices import Matrix, blocks_of
+from stagewise.learners.matrices import Matrix, even_blocks
 from stagewise.runtime.arrays import Array, expect
 from stagewise.runtime.hashing import uniforms
 from stagewise.runtime.threads import parallel_map, ranges
@@ -45,7 +45,7 @@ class Smoother:
     def all_values(self, X: Matrix, threads: int) -> Array:
         """`values` for a large matrix. Call it under `serial_blas`."""
         out = [np.empty((len(self.bounds), 0))]
-        for _, block in blocks_of(X):
+        for block in even_blocks(X, 16 * 4096):  # BLAS rounds by shape
             out += parallel_map(
                 self.values, [block[a:b] for a, b in ranges(len(block), len(block) // 4096 + 1)], threads
             )

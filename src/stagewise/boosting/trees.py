@@ -1,7 +1,7 @@
 """Boosting trees on the folds of a problem."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,24 @@ _CELLS_PER_SHARD = 100_000
 
 Bins = Sequence[DenseBins | SparseBins]
 Stages = list[tuple[list[Tree], float]]
+
+
+@dataclass(frozen=True)
+class RisingRate:
+    """A learning rate that gains its first value every `period` rounds, up to `most`.
+
+    Short steps matter while residuals are large. A run that goes on for long gains as much from longer ones.
+    """
+
+    first: float
+    period: float
+    most: float
+
+    def __call__(self, weak: object, run: Run[Any]) -> float:
+        return min(self.first * (1 + len(run.stages) / self.period), self.most)
+
+
+Rate = float | RisingRate
 
 
 def find_layout(
@@ -70,7 +88,7 @@ def boost_trees(
     layout: Layout,
     bins: Sequence[Bins],
     settings: TreeSettings,
-    rate: float,
+    rate: Rate,
     schedule: Schedule,
     oversight: Oversight,
     starts: Sequence[Array] | None = None,
@@ -131,7 +149,7 @@ def _runs(
     layout: Layout,
     bins: Bins,
     settings: TreeSettings,
-    rate: float,
+    rate: Rate,
     start: Any,
 ) -> list[Run[Any]]:
     loss, stops = problem.loss, np.cumsum([part.size for part in bins]).tolist()

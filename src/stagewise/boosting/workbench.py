@@ -1,5 +1,6 @@
 """The default model's features, as each fold may see them."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -59,10 +60,28 @@ class Workbench:
         self.layout: Layout = find_layout(
             problem, self.matrix(self._statistics[-1]), self.level_counts, max_bins, threads, self.replaced
         )
-        if tables:
-            self.bins = parallel_map(lambda one: self.bin(one, len(judges.folds)), self._statistics, threads)
-        else:
-            self.bins = [self.bin(self._statistics[0], len(judges.folds))] * len(judges.folds)
+
+    @property
+    def arithmetic_features(self) -> Array:
+        return self.derived.width + np.arange(len(self.derived.arithmetic))
+
+    def without_arithmetic(self) -> "Workbench":
+        """The same features under the same numbers, but with those of arithmetic left out of the bins."""
+        if not len(self.derived.arithmetic):
+            return self
+        other = copy.copy(self)
+        other.layout = Layout(self.layout.binner, [*self.replaced, *self.arithmetic_features])
+        for name in "bins", "whole_bins":
+            vars(other).pop(name, None)
+        return other
+
+    @cached_property
+    def bins(self) -> list[Bins]:
+        """For each fold."""
+        folds = len(self.judges.folds)
+        if not self._levels:
+            return [self.bin(self._statistics[0], folds)] * folds
+        return parallel_map(lambda one: self.bin(one, folds), self._statistics, self.threads)
 
     def statistics(self, number: int, fold: Fold) -> Array:
         """The statistics that one fold's rows see, one a row."""

@@ -36,6 +36,19 @@ def blocks_of(X: Matrix, small: bool = False) -> Iterator[tuple[int, Matrix]]:
         raise ValueError("The table changed while it was being read.")
 
 
+def even_blocks(X: Matrix, rows: int) -> Iterator[Array]:
+    """A dense matrix in blocks of this many rows, and then the rest, however it was cut before."""
+    held: list[Array] = []
+    for start, block in blocks_of(X):
+        for part in np.split(block, range(rows - start % rows, len(block) + 1, rows)):
+            held.append(part)
+            if sum(map(len, held)) == rows:
+                yield np.concatenate(held)
+                held = []
+    if sum(map(len, held)):
+        yield np.concatenate(held)
+
+
 def stacked(top: Matrix, bottom: Matrix) -> Matrix:
     """The rows of one matrix above those of another. Dense rows are not copied."""
     if is_sparse(top) or is_sparse(bottom):
