@@ -75,7 +75,7 @@ def adaboost():
         ("50,000 × 2", lambda: classes(50_000, 2), 50),
         ("Hastie, 50,000 × 10", lambda: split(datasets.make_hastie_10_2, 50_000), 50),
         ("5 classes, 50,000 × 20", lambda: classes(50_000, 20, 5), 50),
-        ("500,000 × 10", lambda: classes(500_000, 10), 20),
+        ("300,000 × 10", lambda: classes(300_000, 10), 15),
     ):
         race(name, "AdaBoostClassifier", data(), rounds, error)
 
@@ -83,7 +83,7 @@ def adaboost():
 def regression():
     race_header()
     race("Friedman, 50,000 × 10", "AdaBoostRegressor", friedman(50_000), 50, squared_error)
-    race("Friedman, 200,000 × 20", "AdaBoostRegressor", friedman(200_000, 20), 15, squared_error)
+    race("Friedman, 100,000 × 20", "AdaBoostRegressor", friedman(100_000, 20), 15, squared_error)
 
 
 def sparse_signal(rows, columns, atoms, dtype=np.float64):

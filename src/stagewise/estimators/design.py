@@ -61,9 +61,10 @@ def require_finite(schema: Schema, X: Matrix) -> None:
     else:
         counts = np.count_nonzero(~np.isfinite(X), axis=0)
     for feature in np.flatnonzero(counts * (schema.level_counts == 0)).tolist():
+        name = schema.columns[schema.sources[feature]].name
         raise ValueError(
-            f"Column {schema.columns[schema.sources[feature]].name!r} has {counts[feature]:,} missing (NaN) or "
-            "infinite value(s). Fill them in, or boost trees, which take them."
+            f"Column {name!r} has {counts[feature]:,} missing (NaN) or infinite value(s). "
+            "Fill them in, or boost trees, which take them."
         )
 
 

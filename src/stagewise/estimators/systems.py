@@ -201,7 +201,7 @@ class SystemBooster(ClassicEstimator):
         if committee is not None and isinstance(committee.members, Foreign):
             name = type(next(iter(committee.members.models), self.estimator)).__name__
             raise TypeError(
-                f"A model file holds only arrays, so it cannot hold fitted {name} models. Use pickle, or boost "
+                f"A model file holds only arrays, not fitted {name} models. Use pickle, or boost "
                 "a built-in base system, a scikit-learn decision tree or a linear model."
             )
         super().save(path)

@@ -68,8 +68,8 @@ class BorrowedTrees(Members):
         values = (
             tree.value[:, 0, 0] if codes is None else codes[model.classes_[tree.value[:, 0].argmax(axis=1)]]
         )
-        impurity = tree.impurity * tree.weighted_n_node_samples
-        gains = np.where(leaf, 0, np.nan_to_num(impurity - impurity[left] - impurity[right]).clip(min=0))
+        impurity = np.where(np.isfinite(tree.impurity), tree.impurity, 0) * tree.weighted_n_node_samples
+        gains = np.where(leaf, 0, (impurity - impurity[left] - impurity[right]).clip(min=0))
         nodes = np.column_stack([np.where(leaf, -1, tree.feature), left, right, missing])
         return nodes, np.where(leaf, values, tree.threshold), (gains / (gains.sum() or 1)).astype(np.float32)
 

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from stagewise.learners.borrowed import BorrowedLines, BorrowedTrees, is_linear, is_tree
-from stagewise.learners.matrices import Matrix, take_rows
+from stagewise.learners.matrices import Matrix
 from stagewise.learners.systems import Fit, Members, System, bootstrap, class_codes
 from stagewise.runtime.arrays import Array
 
@@ -67,26 +67,18 @@ class ForeignSystem(System):
             target if self._codes is None else target.clip(min=0).astype(np.intp),
             np.flatnonzero(weight),
         )
-        if (weight[rows] == 1).all():
-            model.fit(take_rows(self._X, rows), y[rows])
-        elif self._weighs:
-            model.fit(
-                take_rows(self._X, rows), y[rows], sample_weight=weight[rows] / self._unit(weight[rows])
-            )
+        counted = weight.sum() <= len(weight) and not (weight % 1).any()  # as in a bootstrap sample
+        if self._weighs and (weight[rows] != 1).any():
+            own = weight[rows] if counted else weight[rows] / weight[rows].mean()
+            model.fit(self._X[rows], y[rows], sample_weight=own)
         else:
-            if self._unit(weight[rows]) != 1 or (weight % 1).any():
-                weight = bootstrap(weight, len(rows), np.random.RandomState(seed))
-            rows = np.arange(len(weight)).repeat(weight.astype(np.intp))
+            counts = weight if counted else bootstrap(weight, len(rows), np.random.RandomState(seed))
+            rows = np.arange(len(weight)).repeat(counts.astype(np.intp))
             model.fit(self._X[rows], y[rows])
         values = _predict(model, self._X, self._codes)
         if is_tree(model) or is_linear(model):
             return (BorrowedTrees if is_tree(model) else BorrowedLines).part(model, self._codes), values
         return model, values
-
-    @staticmethod
-    def _unit(weight: Array) -> float:
-        """Counts of a bootstrap sample stand as they are. Other weights are brought to mean 1."""
-        return 1.0 if weight.mean() <= 2 and not (weight % 1).any() else float(weight.mean())
 
     def collect(self, models: Sequence[Any]) -> Members:
         if is_tree(self._estimator) and models:

@@ -14,6 +14,7 @@ from stagewise.learners.matrices import Matrix
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import kernel
 from stagewise.runtime.threads import parallel_map
+from stagewise.runtime.vectors import peek, poke
 
 Fit = Callable[[Array, Array, int], tuple[Any, Array]]
 """From a target, weights and a seed to a weak model and its values on all rows, valid until the next call."""
@@ -104,19 +105,33 @@ def _tally(groups: Array, target: Array, weight: Array, totals: Array) -> None:
 
 def bootstrap(weight: Array, size: int, random: np.random.RandomState) -> Array:
     """How often each row occurs in `size` draws by weight. They are the draws of `random.choice`."""
-    draws, counts = np.sort(random.random_sample(size)), np.zeros(len(weight))
-    _count_draws(np.cumsum(weight), draws, counts)
+    counts, guide = np.zeros(len(weight)), np.zeros(len(weight) + 2, np.int32)
+    _count_draws(weight, random.random_sample(size), np.empty(len(weight)), guide, counts)
     return counts
 
 
 @kernel
-def _count_draws(bounds: Array, draws: Array, counts: Array) -> None:
-    row = draw = 0
-    while draw < len(draws) and row < len(bounds):  # a merge with no branch to mispredict
-        inside = draws[draw] * bounds[-1] < bounds[row]
-        counts[row] += inside
-        draw += inside
-        row += 1 - inside
+def _count_draws(weight: Array, draws: Array, bounds: Array, guide: Array, counts: Array) -> None:
+    """Invert the cumulative weights with no search: `guide[k]` counts the rows that end before share k/n."""
+    rows, total, last = len(weight), 0.0, 0
+    for i in range(rows):
+        total += weight[i]
+        bounds[i], last = total, i if weight[i] else last
+    bounds[last], scale = np.inf, rows / total
+    for i in range(last):
+        poke(guide, int(bounds[i] * scale) + 1, i + 1)
+    reached = 0
+    for k in range(rows + 2):
+        reached = max(reached, guide[k])
+        guide[k] = reached
+    for draw in draws:
+        point = draw * total
+        row = peek(guide, int(point * scale))
+        for _ in range(3):  # steps with no branch to mispredict, which nearly always suffice
+            row += peek(bounds, row) <= point
+        while peek(bounds, row) <= point:
+            row += 1
+        poke(counts, row, peek(counts, row) + 1)
 
 
 @kernel

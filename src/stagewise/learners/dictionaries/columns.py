@@ -77,7 +77,7 @@ class Columns:
         self.level = float(y[self._first] + (y - y[self._first]) @ weight / self.total) if centred else 0.0
         weighted = weight * (y - self.level)
         self._left, self._threshold = float(weighted @ (y - self.level)), threshold
-        self._floor = _ROUNDING * math.sqrt(self._left)
+        self.floor = _ROUNDING * math.sqrt(self._left)
         self._used: set[int] = set()
         with np.errstate(over="ignore", invalid="ignore"):
             self.mean, squares, products = self._measure(weighted)
@@ -147,9 +147,9 @@ class Columns:
     def admits(self, coefficient: float) -> bool:
         """Whether a step with this coefficient is above both the threshold and rounding error."""
         if self._threshold is None:
-            return abs(coefficient) > self._floor
+            return abs(coefficient) > self.floor
         return abs(coefficient) > max(
-            self._floor, self._threshold(self._left - coefficient**2, len(self._used))
+            self.floor, self._threshold(self._left - coefficient**2, len(self._used))
         )
 
     def record(self, atom: int, coefficient: float, size: float) -> None:

@@ -19,11 +19,11 @@ _LEAST_STORE = 2**23  # values of Gram rows that may be kept, however small X is
 
 
 @kernel
-def _strongest(products: Array, atoms: int) -> int:
+def _strongest(products: Array, atoms: int, rounding: float) -> int:
     best, bar = 0, 0.0
     for j in range(atoms):
         if abs(peek(products, j)) > bar:
-            best, bar = j, abs(peek(products, j)) * (1 + TIE)
+            best, bar = j, abs(peek(products, j)) * (1 + TIE) + rounding
     return best
 
 
@@ -37,7 +37,7 @@ class GramPursuit:
         self._rows: dict[int, Array] = {}
 
     def fit(self, gradient: Array, hessian: Array) -> tuple[int, float] | None:
-        atom = _strongest(gradient, self.columns.count)
+        atom = _strongest(gradient, self.columns.count, self.columns.floor / 10)
         if not self.columns.admits(coefficient := -gradient.item(atom)):
             return None
         if atom not in self._rows:

@@ -23,8 +23,8 @@ from stagewise.runtime.threads import ranges
 EXACT_VALUES = 5000
 _MOST_EXACT_EDGES = 2**21
 _CROWDED_EDGES = 100  # with fewer edges, a feature's values did not have to share bins
-_CELLS_PER_SHARD = 1_500_000  # threads start anew for each tree
-_CODINGS = 3
+_CELLS_PER_SHARD = 600_000  # threads start anew for each tree
+_STUMP_CODINGS, _CODINGS = 2, 3
 
 
 def with_midpoints(binner: Binner, X: Matrix) -> Binner:
@@ -121,6 +121,7 @@ class _Grower:
         fixed: bool,
     ) -> None:
         self._spans, self._fixed = [slice(*span) for span in spans], fixed
+        self._codings = _STUMP_CODINGS if settings.max_depth == 1 else _CODINGS
         active, numbers = weight > 0, np.arange(len(weight), dtype=np.uint32)
         plain = not fixed or (weight == active).all()
         shards = [
@@ -150,7 +151,7 @@ class _Grower:
         Over random codes, a split's expected gain is its Gini gain. The best of a few trees is kept.
         """
         labels, found = target.astype(np.intp), []
-        for code in uniforms(seed, np.arange(_CODINGS * classes)).reshape(_CODINGS, classes) - 0.5:
+        for code in uniforms(seed, np.arange(self._codings * classes)).reshape(-1, classes) - 0.5:
             tree = self._grow(code.take(labels), weight)
             leaves = np.concatenate([learner.leaves() for learner in self._team])
             totals = class_totals(leaves, len(tree.leaves), target, weight, classes)
