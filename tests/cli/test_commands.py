@@ -4,12 +4,15 @@ import os
 import signal
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
+from pyarrow import parquet
 
 import stagewise as sw
 from stagewise.cli import run
@@ -142,6 +145,34 @@ def test_the_task_follows_the_target(cli, labels, task, distinct):
     houses().assign(y=np.resize(labels, ROWS)).to_csv("t.csv", index=False)
     training = load_training(TableFile("t.csv"), Roles(["y"]))
     assert (training.reading.task, len(set(training.y.tolist()))) == (task, distinct)
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (pa.array([0.0, -0.0, 1.0]), [0, 1]),
+        (pa.array([b"no", b"yes", b"no"]), ["no", "yes"]),
+        (pa.array([True, False, True]), [False, True]),
+        (pa.array(["b", "a", "b"]).dictionary_encode(), ["a", "b"]),
+        (pa.array(map(Decimal, ["2.0", "5.0", "2.0"])), [2, 5]),
+    ],
+)
+def test_typed_files_give_plain_labels(cli, labels, classes):
+    rows = np.arange(30) % 3
+    ids = pa.array([bytes([n]) * 16 for n in range(30)], pa.uuid())
+    columns = {"x": rows, "id": ids, "kind": ids.take(rows), "y": labels.take(rows)}
+    parquet.write_table(pa.table(columns), "t.parquet")
+    training = load_training(TableFile("t.parquet"), Roles(["y"]))
+    assert training.X.column_names == ["x", "kind"]
+    assert repr(sorted(set(training.y.tolist()))) == repr(classes)
+
+
+def test_columns_called_0_and_1_are_found_again(cli):
+    table = houses()[["price", "garden", "area"]].dropna()
+    table.set_axis(range(3), axis=1).to_csv("t.csv", index=False)
+    cli("fit t.csv -t 2 --folds 2")
+    cli("predict t.model t.csv -o out.csv")
+    assert np.corrcoef(pd.read_csv("out.csv").prediction, table.area)[0, 1] > 0.7
 
 
 def test_models_from_python_work_too(cli):

@@ -1,4 +1,5 @@
 import datetime as dt
+import uuid
 import zipfile
 
 import openpyxl
@@ -175,6 +176,14 @@ def test_what_is_written_reads_back_under_any_path(tmp_path, suffix):
     write_table(path, pa.table(EXPECTED))
     write_table(tmp_path / f'it\'s a "é" other.{suffix}', pa.table({"decoy": [1]}))
     assert read_table(path).to_pydict() == EXPECTED
+
+
+def test_uuids_are_read_as_their_text(tmp_path):
+    ids = [uuid.UUID(int=7**n) for n in range(40)]
+    parquet.write_table(
+        pa.table({"id": pa.array([None, *(x.bytes for x in ids)], pa.uuid())}), tmp_path / "t.pq"
+    )
+    assert read_table(tmp_path / "t.pq")["id"].to_pylist() == [None, *map(str, ids)]
 
 
 def test_a_zip_and_a_sheet(tmp_path):

@@ -84,11 +84,9 @@ def _schema(model: Any) -> Schema:
     return Schema(model.n_features_in_, None if names is None else tuple(map(str, names)), {})
 
 
-def _feature_names(
+def _by_position(
     schema: Schema, file: TableFile, carried: Sequence[str], labels: Collection[str]
 ) -> list[str]:
-    if schema.names is not None:
-        return file.find(*schema.names)
     names = [name for name in file.names if name not in labels]
     if len(names) > schema.width:
         names = [name for name in names if name not in carried]
@@ -108,7 +106,8 @@ def feature_batches(
     The second table includes the columns `carried` and `parsed`. The latter are ready for `file.convert`.
     """
     schema, parsed = _schema(model), parsed or {}
-    names = _feature_names(schema, file, carried, parsed)
+    known = schema.names or remembered(model, "features", list)  # to a schema, 0, 1, 2 are no names
+    names = file.find(*map(str, known)) if known else _by_position(schema, file, carried, parsed)
     columns = list(zip(names, schema.columns, strict=True))
     kinds = {name: kind_to_read(column) for name, column in columns}
     # A file with another separator comes from another program, which may spell numbers and dates otherwise.

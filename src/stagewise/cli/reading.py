@@ -17,7 +17,7 @@ from stagewise.tables.levels import respell, usual_letter_case
 from stagewise.tables.profiles import MOST_COUNTED, Profile
 from stagewise.tables.schema import listing
 from stagewise.tables.spool import Spool
-from stagewise.tables.values import decoded, from_arrow, kind_of, to_numpy
+from stagewise.tables.values import from_arrow, kind_of, to_keys, to_numpy
 
 _FEW_LABELS = 10
 _LEAST_IDS = 20
@@ -38,9 +38,9 @@ class Reading:
     respellings: dict[str, dict[str, str]]
     task: str
     labels: pa.Array | None
-    """The classes of a single target, as the file holds them."""
-    whole: bool
-    """Whether the target holds only whole numbers."""
+    """The classes of a single target, as a category's keys."""
+    label_type: type
+    """`bool`, `int` for whole numbers, or else `str`."""
     readings: dict[str, str]
     """For each column of the file, how it was read."""
 
@@ -53,10 +53,8 @@ class Reading:
         """`labels` as the model names them."""
         if self.labels is None:
             return None
-        values = to_numpy(self.labels)
-        if kind_of(self.labels) != "number":
-            return values
-        return values.astype(np.int64 if self.whole else str)  # scikit-learn takes no fractions as labels
+        values = to_numpy(self.labels)  # scikit-learn takes no fractions as labels, so they become text
+        return values if values.dtype == object else values.astype(self.label_type)
 
     @property
     def source(self) -> dict[str, Any]:
@@ -68,6 +66,7 @@ class Reading:
             "separator": self.file.separator,
             "spellings": self.file.habits,
             "missing": list(self.file.options.missing),
+            "features": self.features,
             "readings": self.readings,
         }
 
@@ -88,7 +87,7 @@ class Reading:
         """Positions in `classes`, or numbers with one row for each target."""
         if self.labels is None:
             return np.array([floats(batch, name) for name in self.roles.targets])
-        values = decoded(from_arrow(batch[self.roles.targets[0]]))
+        values = to_keys(from_arrow(batch[self.roles.targets[0]]))
         return pc.index_in(values, self.labels).to_numpy().astype(np.min_scalar_type(-len(self.labels)))[None]
 
 
@@ -159,7 +158,11 @@ def survey(file: TableFile, roles: Roles, spool: Spool | None = None) -> Reading
         respellings=respellings,
         task=task,
         labels=_labels(roles.targets[0], first) if single else None,
-        whole=first.kind == "number" and first.whole,
+        label_type=bool
+        if first.kind == "boolean"
+        else int
+        if first.kind == "number" and first.whole
+        else str,
         readings={
             name: left_out.get(name) or _in_words(profiles[name], kinds[name], file.spellings.get(name))
             for name in file.names
@@ -236,7 +239,7 @@ def _labels(name: str, profile: Profile) -> pa.Array:
         raise ValueError(
             f"The target {name!r} is {listing(list(counts))} in every row. Classes need two values."
         )
-    return from_arrow(pa.array(sorted(counts), getattr(profile.type, "value_type", profile.type)))
+    return from_arrow(pa.array(sorted(counts)))
 
 
 def _how_many(profile: Profile) -> str:

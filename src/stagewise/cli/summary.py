@@ -30,7 +30,7 @@ def describe(reading: Reading, loss: str | None, chosen: bool) -> None:
     elif loss is not None:
         line += f", with the loss {loss}"
     other = "regression" if reading.task == "classification" else "classification"
-    say(line + (f" (--task {other} overrides this)." if chosen and reading.whole else "."))
+    say(line + (f" (--task {other} overrides this)." if chosen and reading.label_type is int else "."))
 
 
 def summarize(model: Any, training: Training, eval_set: Any) -> None:

@@ -21,7 +21,7 @@ from stagewise.runtime.extras import require
 from stagewise.tables import grids
 from stagewise.tables.options import ReadOptions, note
 from stagewise.tables.schema import listing
-from stagewise.tables.values import from_numpy, spell
+from stagewise.tables.values import from_numpy, spell, without_extension
 
 BATCH_BYTES = 2**24
 BATCH_CELLS = 2**22
@@ -220,7 +220,8 @@ class Parquet(Format):
         self.path = path
         with self._open() as file:
             schema = file.schema_arrow
-        self.types = dict(zip(_named(schema.names), schema.types, strict=True))
+        types = (without_extension(pa.nulls(0, kind)).type for kind in schema.types)
+        self.types = dict(zip(_named(schema.names), types, strict=True))
         self.stored = dict(zip(self.types, schema.names, strict=True))
 
     def _open(self) -> Any:
@@ -235,7 +236,7 @@ class Parquet(Format):
             for batch in file.iter_batches(
                 max(LEAST_BATCH_ROWS, BATCH_CELLS // max(len(names), 16)), columns=stored
             ):
-                yield pa.table(batch.select(stored).columns, names)
+                yield pa.table(list(map(without_extension, batch.select(stored).columns)), names)
 
 
 class JsonLines(Format):

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stagewise.tables.values import decoded, to_numpy
+from stagewise.tables.values import decoded, to_keys, to_numpy
 
 MOST_COUNTED = 1000
 DISTINCT_ROWS = 1_000_000
@@ -22,7 +22,7 @@ class Profile:
         self.type, self.kind = stored, kind
         self.rows = self.missing = 0
         self.counts: Counter[Any] | None = Counter() if counted else None
-        """How often each value occurs, unless there are more than `MOST_COUNTED`."""
+        """How often each value occurs, as a key, unless there are more than `MOST_COUNTED`."""
         self.examples: list[Any] = []
         self.infinite, self.whole = 0, True
         """Of numbers that are `counted` or `distinct`."""
@@ -59,7 +59,8 @@ class Profile:
     def _count(self, counts: Counter[Any], chunk: pa.Array) -> None:
         found = pc.value_counts(chunk.drop_null())
         values, sizes = (part[: MOST_COUNTED + 1] for part in found.flatten())
-        counts.update(dict(zip(decoded(values).to_pylist(), sizes.to_pylist(), strict=True)))
+        for key, size in zip(to_keys(values).to_pylist(), sizes.to_pylist(), strict=True):
+            counts[key] += size
         self.examples = list(islice(counts, 4))
         if len(counts) > MOST_COUNTED:
             self.counts = None

@@ -98,6 +98,18 @@ def decoded(values: pa.Array) -> pa.Array:
     return values
 
 
+def without_extension(values: pa.Array) -> pa.Array:
+    """UUIDs as their usual text, and other extension types as what they store."""
+    if not isinstance(values, pa.ExtensionArray):
+        return values
+    if values.type != pa.uuid():
+        return values.storage
+    stored = values.storage.buffers()[1] or pa.py_buffer(b"")
+    digits = np.frombuffer(stored.hex().lower(), np.uint8).reshape(-1, 32)[values.offset :][: len(values)]
+    text = np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1).reshape(-1).view("S36")
+    return pa.array(text, pa.string(), mask=np.asarray(values.is_null()))
+
+
 def kind_of(values: pa.Array) -> str:
     """Which kind of column holds values of this type."""
     kind = values.type
