@@ -144,21 +144,43 @@ def _ascend(tree: Array, turns: Array, t: Any, width: int, work: Array, sums: Ar
             store(work, at, on_right + gap * (share + present * pull))
 
 
+@inline
+def _collect(sums: Array, copies: int, out: Array) -> None:
+    """Move a block's sums, (outputs, players, lanes), to its rows."""
+    for k in range(len(sums)):
+        for player in range(sums.shape[1]):
+            for i in range(len(out)):
+                for lane in range(i * copies, (i + 1) * copies):
+                    out[i, player, k] += sums[k, player, lane]
+    for at in range(0, sums.size, _LANES):
+        store(sums, at, splat(0.0, _LANES))
+
+
 @kernel
 def _attribute(
-    trees: _Trees, begin: int, end: int, columns: Array, first: int, turns: Array, work: Array, sums: Array
+    trees: _Trees,
+    begin: int,
+    end: int,
+    columns: Array,
+    copies: int,
+    turns: Array,
+    work: Array,
+    sums: Array,
+    out: Array,
 ) -> None:
-    """Add some trees' values to `sums`, (outputs, players, lanes), for a block of lanes from `first` on."""
-    width = sums.shape[2]
-    for number in range(begin, end):
-        tree = trees.forks[trees.starts[number] : trees.starts[number + 1]]
-        _take_turns(tree, trees.subsets, columns, first, turns)
-        for at in range(trees.passes[number, 0], trees.passes[number, 1], _LANES):
-            t = load(trees.rules[0], at, _LANES)
-            for i in range(0, width, _LANES):
-                store(work, width + i, load(trees.rules[1], at, _LANES))
-            _descend(tree, turns, t, width, work)
-            _ascend(tree, turns, t, width, work, sums[trees.outputs[number]])
+    """Add the values of trees `begin` to `end` to `out`. Each row has `copies` lanes of `columns`."""
+    turns[:_BLOCK], width = _LEFT, sums.shape[2]
+    for first in range(0, len(out), _BLOCK):
+        for number in range(begin, end):
+            tree = trees.forks[trees.starts[number] : trees.starts[number + 1]]
+            _take_turns(tree, trees.subsets, columns, first, turns)
+            for at in range(trees.passes[number, 0], trees.passes[number, 1], _LANES):
+                t = load(trees.rules[0], at, _LANES)
+                for i in range(0, width, _LANES):
+                    store(work, width + i, load(trees.rules[1], at, _LANES))
+                _descend(tree, turns, t, width, work)
+                _ascend(tree, turns, t, width, work, sums[trees.outputs[number]])
+        _collect(sums, copies, out[first : first + _BLOCK])
 
 
 class TreeGame:
@@ -185,27 +207,22 @@ class TreeGame:
 
     def values(self, X: Any, threads: int = 1) -> Array:
         """Shape (rows, players, outputs), for a float matrix, dense or CSR."""
-        rows = X.shape[0]
+        rows, chunks = X.shape[0], []
         copies = _LANES if rows <= _FEW_ROWS else 1
-        out = np.empty((rows, len(self.players), len(self.base)))
         for start, stop, columns in self._forest.chunks(X, 0, rows):
             if copies > 1:
                 columns[:, : rows * copies] = columns[:, :rows].repeat(copies, axis=1)
             job = partial(self._part_values, columns, stop - start, copies)
-            out[start:stop] = reduce(np.add, parallel_map(job, self._parts, threads))
-        return out
+            chunks.append(reduce(np.add, parallel_map(job, self._parts, threads)))
+        return chunks[0] if len(chunks) == 1 else np.concatenate(chunks)
 
     def _part_values(self, columns: Array, rows: int, copies: int, part: tuple[int, int]) -> Array:
-        out = np.empty((rows, len(self.players), len(self.base)))
-        turns = np.full(self._places * _BLOCK, _LEFT, columns.dtype)
-        work = aligned_zeros((self._places * _BLOCK,), np.float64)
-        for first in range(0, rows, _BLOCK):
-            size = min(_BLOCK, rows - first)
-            width = -(-size * copies // _LANES) * _LANES
-            sums = aligned_zeros((len(self.base), len(self.players), width), np.float64)
-            _attribute(self._trees[copies], *part, columns, first, turns, work, sums)
-            by_row = sums.reshape(*sums.shape[:2], size, copies).sum(axis=3) if copies > 1 else sums
-            out[first : first + size] = by_row[:, :, :size].T
+        outputs, players = len(self.base), len(self.players)
+        out, turns = np.zeros((rows, players, outputs)), np.empty(self._places * _BLOCK, columns.dtype)
+        width = min(_BLOCK, -(-rows * copies // _LANES) * _LANES)
+        room = aligned_zeros((self._places + outputs * players, width), np.float64)
+        work, sums = room[: self._places], room[self._places :].reshape(outputs, players, width)
+        _attribute(self._trees[copies], *part, columns, copies, turns, work, sums, out)
         return out
 
 
