@@ -44,12 +44,13 @@ def fit_default(judges: Judges, given: TreeSettings, oversight: Oversight) -> Re
         ]
         if not alone and judges.total:
             members += _others(greedy, given, oversight)
+        importances = bench.derived.credit(greedy.forest().importances())
         weights = blend_weights(judges, [member.outcome.scores for member in members])
     oversight.deadline = deadline
     for weight, member in zip(weights, members, strict=True):
         if weight and isinstance(member, TreeMember) and judges.holds_training_rows:
-            member.take_all_rows(oversight)
-    result = _result(bench, members, weights)
+            member.take_all_rows(weight, oversight)
+    result = _result(bench, members, weights, importances)
     result.notes += filter(None, [alone or _why_no_kernel(problem, given)])
     return result
 
@@ -111,7 +112,7 @@ def _others(greedy: TreeMember, given: TreeSettings, oversight: Oversight) -> li
     return members
 
 
-def _result(bench: Workbench, members: list[AnyMember], weights: Array) -> Result:
+def _result(bench: Workbench, members: list[AnyMember], weights: Array, importances: Array) -> Result:
     judges, problem, outputs = bench.judges, bench.judges.problem, len(bench.judges.problem.base)
     forests, smoother, smoothing, scores, summaries = [Forest.of(bench.layout, [], outputs)], None, 0.0, 0, []
     for weight, member in zip(weights.tolist(), members, strict=True):
@@ -131,8 +132,5 @@ def _result(bench: Workbench, members: list[AnyMember], weights: Array) -> Resul
         bench.derived if bench.derived.parents else None,
         smoother and smoother.scaled(smoothing),
     )
-    greedy = members[0]
-    assert isinstance(greedy, TreeMember)
-    importances = bench.derived.credit(greedy.forest().importances())
     history = {member.name: member.outcome.history[1:] for member in members if judges.total}
     return Result(model, judges, np.asarray(scores), importances, summaries, history)

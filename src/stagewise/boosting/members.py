@@ -1,5 +1,6 @@
 """The members of the default model: each is boosted on the folds, then brought up to all rows."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -7,13 +8,14 @@ import numpy as np
 
 from stagewise.boosting.folds import Judges, whole
 from stagewise.boosting.oversight import Outcome, Oversight, Schedule
-from stagewise.boosting.recipes import KERNEL, TreeRecipe
+from stagewise.boosting.recipes import GREEDY, KERNEL, TreeRecipe
 from stagewise.boosting.smoothing import Smoother, boost_smoother
-from stagewise.boosting.trees import Stages, boost_trees, mean_forest
+from stagewise.boosting.trees import Bins, Stages, boost_trees, mean_forest
 from stagewise.boosting.workbench import Workbench
 from stagewise.learners.trees.forest import Forest
 from stagewise.runtime.arrays import Array
 
+_FOLDS_IN_BLEND = 6
 _TREND_ROUNDS, _TREND_REACH, _LOSING = 30, 10, 0.1
 
 
@@ -78,7 +80,7 @@ class TreeMember:
         self,
         name: str,
         judges: Judges,
-        bins: list,
+        bins: list[Bins],
         schedule: Schedule,
         oversight: Oversight,
         starts: list[Array] | None,
@@ -103,17 +105,21 @@ class TreeMember:
         """The mean of the folds' models."""
         return mean_forest(self.bench.layout, self.folds, len(self.bench.judges.problem.base))
 
-    def take_all_rows(self, oversight: Oversight) -> None:
-        """Fit each fold's leaves again, to all rows. Rows in time order get new trees altogether.
+    def take_all_rows(self, weight: float, oversight: Oversight) -> None:
+        """Fit the folds' leaves again, to all rows. Rows in time order get new trees altogether.
+
+        A member of little `weight` keeps fewer folds, since their noise then hardly shows in the blend.
 
         If time runs out first, the folds' own models stay: of those in time order, the latest.
         """
         problem, rounds = self.bench.judges.problem, self.outcome.rounds
         if self.bench.in_time:
             self.folds = self.folds[-1:]
-        count, shapes = len(self.folds), None if self.bench.in_time else self.folds
         if oversight.over(problem.peers):
             return
+        count = min(len(self.folds), math.ceil(_FOLDS_IN_BLEND * weight))
+        kept = self.folds[:count] if self.name == GREEDY else self.folds[-count:]
+        shapes = None if self.bench.in_time else kept
         folds, outcome = self._boost(
             f"{self.name}, on all rows",
             Judges(problem, [whole(problem)] * count),

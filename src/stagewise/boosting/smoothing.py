@@ -17,9 +17,9 @@ from stagewise.runtime.arrays import Array, expect
 from stagewise.runtime.hashing import uniforms
 from stagewise.runtime.threads import parallel_map, ranges
 
-_LANDMARKS = 500
+_LANDMARKS, _SEARCH_LANDMARKS = 500, 200
 _MOST_ROWS, _MOST_SCORES = 100_000, 2**22
-_SEARCH_ROWS = 4000
+_SEARCH_ROWS = 3000
 _GAMMAS = (0.01, 0.05, 0.3, 1.5, 6.0)
 _SCHEDULE = Schedule(rounds=70, patience=4, tolerance=1e-3)
 _MARGIN = 0.25  # how far, as a share of their range, scores may pass those of the training rows
@@ -87,19 +87,19 @@ class _Sample:
         self.judges = Judges(tiled, [fold], judges.scorer)
 
     def boost(
-        self, embedding: Embedding, gamma: float, schedule: Schedule, seed: int, oversight: Oversight
+        self, embedding: Embedding, gamma: float, landmarks: int, seed: int, oversight: Oversight
     ) -> tuple[Smoother, Outcome]:
         problem, rows = self.judges.problem, embedding(self.X)
         candidates = np.flatnonzero(self.train.any(axis=0))
-        drawn = rows[candidates[np.argsort(uniforms(seed, candidates))[: 4 * _LANDMARKS]]]
+        drawn = rows[candidates[np.argsort(uniforms(seed, candidates))[: 4 * landmarks]]]
         first = np.unique(drawn @ uniforms(seed, np.arange(drawn.shape[1])), return_index=True)[1]
-        points = drawn[np.sort(first)[:_LANDMARKS]]
+        points = drawn[np.sort(first)[:landmarks]]
         learner = LandmarkLearner(rows, points, gamma, self.weight, self.train, oversight.threads)
         held, step = self.judges.rows, 1.0 if problem.loss.quantiles is None else self._residual_size
         run: Run[Any] = Run(
             problem.loss, learner, problem.y, problem.start_scores(), step, held, problem.weights[held]
         )
-        outcome = oversight.run(KERNEL, [run], schedule, self.judges)
+        outcome = oversight.run(KERNEL, [run], _SCHEDULE, self.judges)
         coefficients = np.sum([weak * size for weak, size in run.stages], axis=0)
         fitted = (run.scores - problem.start_scores()).reshape(-1, *self.train.shape)
         ends = [
@@ -118,7 +118,7 @@ class _Sample:
 def boost_smoother(
     judges: Judges, X: Matrix, level_counts: Array, strength: Array, seed: int, oversight: Oversight
 ) -> tuple[Smoother, Outcome] | None:
-    """Fit smoothers of the width that the folds like best; None if no feature varies.
+    """Fit smoothers of the width that the folds like best; None if no feature varies, or time is up.
 
     The result has the outputs of each fold in turn, and then those of a fit to all training rows. The
     outcome's scores are those of a sample. Call this under `serial_blas`.
@@ -130,13 +130,17 @@ def boost_smoother(
     embedding = Embedding.fit(search.X[search.train.any(axis=0)], level_counts, strength)
     if not (embedding.weights.any() and search.judges.total and search.train.any(axis=1).all()):
         return None
-    tried: dict[int, tuple[Smoother, Outcome]] = {}
+    silent = Oversight()
+
+    def loss_at(width: int) -> float:
+        return search.boost(embedding, _GAMMAS[width], _SEARCH_LANDMARKS, seed, silent)[1].best
+
+    tried: dict[int, float] = {}
     wanted = [1, 2]
-    while wanted and not (tried and oversight.over(problem.peers)):  # walk downhill along the widths
-        at = wanted.pop()
-        tried[at] = search.boost(embedding, _GAMMAS[at], _SCHEDULE, seed, oversight)
-        best = min(tried, key=lambda k: tried[k][1].best)
-        wanted = wanted or [k for k in (best - 1, best + 1) if k not in tried and 0 <= k < len(_GAMMAS)]
-    if search is sample or oversight.over(problem.peers):
-        return tried[best]
-    return sample.boost(embedding, _GAMMAS[best], _SCHEDULE, seed, oversight)
+    while wanted and not oversight.over(problem.peers):  # walk downhill along the widths
+        tried |= zip(wanted, parallel_map(loss_at, wanted, oversight.threads), strict=True)
+        best = min(tried, key=tried.__getitem__)
+        wanted = [k for k in (best - 1, best + 1) if k not in tried and 0 <= k < len(_GAMMAS)]
+    if oversight.over(problem.peers):
+        return None
+    return sample.boost(embedding, _GAMMAS[best], _LANDMARKS, seed, oversight)

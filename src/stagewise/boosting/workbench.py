@@ -15,6 +15,7 @@ from stagewise.learners.matrices import Blocks, Matrix, blocks_of, take_columns
 from stagewise.learners.trees.bins import Layout
 from stagewise.learners.trees.team import TreeSettings
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.peers import collective_property
 from stagewise.runtime.threads import parallel_map
 
 _SAMPLE_ROWS = 256
@@ -109,7 +110,7 @@ class Workbench:
         X = self.matrix(statistics)
         return self.layout.bin_rows(X, shard_spans(self.judges.problem, X, folds, self.threads))
 
-    @cached_property
+    @collective_property
     def whole_bins(self) -> Bins:
         """The bins for a fit to all training rows."""
         if not self._levels:

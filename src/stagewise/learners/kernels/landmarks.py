@@ -3,21 +3,25 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import eigh
 
 from stagewise.learners.kernels.gaussian import gaussian
 from stagewise.runtime.arrays import Array, expect
 from stagewise.runtime.threads import parallel_map
 
 _CHUNK = 1024  # rows at a time. Fixed, so that sums do not depend on the number of threads
-_DOUBLE_CELLS = 2**21  # a larger basis is held in float32
+_DOUBLE_CELLS = 2**20  # a larger basis is held in float32
 _JITTER = 1e-10
 _DECAY = 0.6
 
 
+def _inner_products(points: Array, gamma: float) -> Array:
+    return gaussian(points, points, gamma) + _JITTER * len(points) * np.eye(len(points))
+
+
 def whitener(points: Array, gamma: float) -> Array:
     """W such that the features `gaussian(rows, points, gamma) @ W` have about the kernel as inner product."""
-    inner = gaussian(points, points, gamma) + _JITTER * len(points) * np.eye(len(points))
-    return np.linalg.inv(np.linalg.cholesky(inner)).T
+    return np.linalg.inv(np.linalg.cholesky(_inner_products(points, gamma))).T
 
 
 class LandmarkLearner:
@@ -32,10 +36,10 @@ class LandmarkLearner:
         self, rows: Array, points: Array, gamma: float, weight: Array, train: Array, threads: int
     ) -> None:
         self._spans = [slice(start, start + _CHUNK) for start in range(0, len(rows), _CHUNK)]
-        self._threads = min(threads, len(rows) * len(points) // 2**20 + 1)
+        self._threads = min(threads, len(rows) * len(points) // 2**22 + 1)
         self._dtype = np.float64 if len(rows) * len(points) <= _DOUBLE_CELLS else np.float32
         self._weight = train * weight
-        white, fitted = whitener(points, gamma), np.sqrt(weight * train.any(axis=0))
+        fitted = np.sqrt(weight * train.any(axis=0))
 
         def prepare(span: slice) -> tuple[Array, Array]:
             basis = gaussian(rows[span], points, gamma)
@@ -44,12 +48,12 @@ class LandmarkLearner:
 
         self._basis, gram = [], np.zeros((len(points), len(points)))
         for first in range(0, len(self._spans), 8 * threads):
-            for basis, part in parallel_map(prepare, self._spans[first : first + 8 * threads], self._threads):
+            for basis, part in parallel_map(prepare, self._spans[first : first + 8 * threads], threads):
                 self._basis.append(basis)
                 gram += part
         # The Gram matrix of all rows exceeds that of each fold, so a step based on it is never too long.
-        spectrum, axes = np.linalg.eigh(white.T @ gram @ white)
-        self._spectrum, self._axes = spectrum.clip(min=0), white @ axes
+        spectrum, self._axes = eigh(gram, _inner_products(points, gamma), check_finite=False)
+        self._spectrum = spectrum.clip(min=0)
         self._penalty = self._spectrum[-min(2, len(spectrum))] + 1e-9 * self._spectrum[-1]
         self._least_penalty = self._spectrum[-1] * (1e-12 if self._dtype is np.float64 else 1e-8)
         self._values = np.empty(0)
@@ -58,18 +62,18 @@ class LandmarkLearner:
         shape = (len(gradient), *self._weight.shape)
         pull, curvature = -gradient.reshape(shape) * self._weight, hessian.reshape(shape) * self._weight
         flat = pull.reshape(-1, shape[2])
-        flat = (flat / max(np.abs(flat).max(), 1e-300)).astype(self._dtype), np.abs(flat).max()
+        top = max(np.abs(flat).max(), 1e-300)
+        flat = (flat / top).astype(self._dtype)
         jobs = list(zip(self._spans, self._basis, strict=True))
         products = np.sum(
-            parallel_map(lambda job: flat[0][:, job[0]] @ job[1], jobs, self._threads), 0, np.float64
+            parallel_map(lambda job: flat[:, job[0]] @ job[1], jobs, self._threads), 0, np.float64
         )
         direction = (products @ self._axes / (self._spectrum + self._penalty)) @ self._axes.T
-        narrow = direction.astype(self._dtype)
-        values = np.hstack(parallel_map(lambda basis: narrow @ basis.T, self._basis, self._threads)).reshape(
-            shape
-        )
+        narrow = direction.T.astype(self._dtype)
+        values = np.vstack(parallel_map(lambda basis: basis @ narrow, self._basis, self._threads))
+        values = values.T.astype(np.float64, "C").reshape(shape)
         # A Newton step at the mean curvature, or shorter where the curvature along it is greater.
-        longest = flat[1] * self._weight.sum(axis=1) / (curvature.sum(axis=2) + 1e-300)
+        longest = top * self._weight.sum(axis=1) / (curvature.sum(axis=2) + 1e-300)
         along = np.einsum("kfn,kfn->kf", pull, values) / (
             np.einsum("kfn,kfn,kfn->kf", curvature, values, values) + 1e-300
         )
