@@ -110,9 +110,9 @@ def overlap_warning(imprint: Imprint, hashes: Array) -> str | None:
     if not (count := imprint.overlap(hashes)):
         return None
     return (
-        f"{'' if imprint.complete else 'About '}{count:,} of the {len(hashes):,} rows equal a training row in "
-        "every column and in the target. Unless such copies also occur in new data, the scores are not held "
-        "out, and overstate how the model does."
+        f"{'' if imprint.complete else 'About '}{count:,} of the {len(hashes):,} rows equal a training row "
+        "in every column and in the target. Unless such copies also occur in new data, the scores are not "
+        "held out, and overstate how the model does."
     )
 
 
