@@ -58,7 +58,7 @@ class RowNumbers:
         if self.peers.count == 1:
             return own
         parts, numbers = zip(*self.peers.gather((own, self.numbers[chosen])), strict=True)
-        return np.concatenate(parts)[np.argsort(np.concatenate(numbers))]
+        return np.concatenate(parts)[np.argsort(np.concatenate(numbers), kind="stable")]  # quick on runs
 
 
 @dataclass
@@ -86,7 +86,10 @@ class Problem:
 
     def __post_init__(self) -> None:
         chosen = self.rows.sample(TARGET_SAMPLE)
-        y, weight = self.gather_scores(self.y, chosen), np.array(self.rows.gather(self.weights, chosen))
+        y = self.gather_scores(self.y, chosen)
+        weight = (
+            np.ones(y.shape[1]) if self.weight is None else np.array(self.rows.gather(self.weight, chosen))
+        )
         self.loss = self.loss.adapted(y, weight)
         self.base = self.loss.start(
             y, weight, None if self.offset is None else self.gather_scores(self.offset, chosen)

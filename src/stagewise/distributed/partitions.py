@@ -13,7 +13,7 @@ from dask.highlevelgraph import HighLevelGraph
 
 from stagewise.distributed import is_dask
 from stagewise.runtime.arrays import Array
-from stagewise.tables.containers import as_vector, check_two_dimensions, is_sparse, row_count
+from stagewise.tables.containers import as_vector, check_two_dimensions, is_sparse, open_container, row_count
 
 _MARKED_ROWS = 16
 
@@ -37,7 +37,8 @@ def mark(piece: Any) -> Mark:
 
         labels = zlib.crc32(hash_pandas_object(piece.index).to_numpy().tobytes())
     few = cut(piece, slice(None, None, 1 + rows // _MARKED_ROWS))
-    return Mark(rows, labels, zlib.crc32(repr(np.asarray(few).tolist()).encode()))
+    cells = open_container(few).cells(exact=True) if len(getattr(few, "shape", ())) == 2 else np.asarray(few)
+    return Mark(rows, labels, zlib.crc32(repr(cells.tolist()).encode()))
 
 
 def cut(piece: Any, rows: slice) -> Any:
