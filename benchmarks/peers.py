@@ -146,6 +146,24 @@ def make_table(
     ).astype(int)
 
 
+def make_ids(task: str, rows: int, seed: int) -> tuple[Any, np.ndarray]:
+    """Eight id columns with skewed levels. Some pairs and one triple of them carry most of the signal."""
+    import pandas as pd
+
+    random = np.random.default_rng(seed)
+    sizes = random.permutation([6, 15, 30, 60, 120, 300, 1000, 4000])
+    codes = np.array([(size * random.random(rows) ** 3).astype(int) for size in sizes])
+    signal = np.zeros(rows)
+    for width, scale in (1, 0.4), (1, 0.4), (2, 1), (2, 1), (2, 0.7), (2, 0.7), (3, 0.7):
+        cell = np.unique(codes[random.choice(8, width, replace=False)], axis=1, return_inverse=True)[
+            1
+        ].ravel()
+        signal += scale * random.standard_normal(cell.max() + 1)[cell]
+    X = pd.DataFrame({f"id{k}": pd.Categorical(column.astype(str)) for k, column in enumerate(codes)})
+    noisy = signal + random.logistic(size=rows) / 2
+    return X, noisy if task == "squared" else (noisy > np.quantile(noisy, 0.25)).astype(int)
+
+
 def predictor(model: Any) -> Callable[[Any], np.ndarray]:
     return getattr(model, "predict_proba", None) or model.predict
 

@@ -1,11 +1,12 @@
 """Features that the default model adds to a table: statistics of categories, and arithmetic on numbers."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from stagewise.learners.trees.team import TreeSettings
 from stagewise.runtime.arrays import Array, expect, expect_within
 
 OPERATIONS = (np.subtract, np.multiply, np.divide)
@@ -107,3 +108,13 @@ class Derived:
         for parents, importance in zip(self.parents, importances[self.width :], strict=True):
             shared[list(parents)] += importance / len(parents)
         return shared
+
+    def constrained(self, settings: TreeSettings) -> TreeSettings:
+        """Extend constraints on the table's features to the derived ones."""
+        monotone, sets, width = settings.monotone, settings.interactions, self.width
+        if monotone is not None:
+            monotone = np.append(monotone, np.zeros(len(self.parents), np.int64))
+        if sets is not None:
+            added = list(enumerate(self.parents, width))
+            sets = [[*one, *(f for f, parents in added if set(parents) <= set(one))] for one in sets]
+        return replace(settings, monotone=monotone, interactions=sets)

@@ -86,7 +86,7 @@ class TreeMember:
         starts: list[Array] | None,
         shapes: list[Stages] | None = None,
     ) -> tuple[list[Stages], Outcome]:
-        layout, settings = self.bench.layout, self.bench.constrained(self.recipe.settings)
+        layout, settings = self.bench.layout, self.bench.derived.constrained(self.recipe.settings)
         return boost_trees(
             name,
             judges,

@@ -33,19 +33,21 @@ def tree_recipe(name: str, problem: Problem, given: TreeSettings) -> TreeRecipe:
     """The recipe of one member. `given` holds the seed and the user's constraints."""
     rows = problem.rows.total
     leaves, rate = (31, 0.04) if rows <= _SMALL_ROWS else (63, 0.06) if rows <= _LARGE_ROWS else (127, 0.1)
+    if name == GREEDY and rows <= _LARGE_ROWS and problem.peers.count == 1:
+        leaves //= 3  # the other members have large trees, and a blend gains from their differences
     settings = replace(
         given,
         max_depth=None,
         max_leaf_nodes=leaves,
-        min_samples_leaf=min(5, 1 + rows // 25),
-        max_features=0.5,
+        min_samples_leaf=min(4, 1 + rows // 25),
+        max_features=0.4,
         subsample=0.8,
-        l2=1.0,
+        l2=3.0 if problem.loss.unit_hessian else 1.0,
         category_smoothing=10.0,
     )
     if name == RANDOM:
         least = min(2, settings.min_samples_leaf)
-        settings = replace(settings, random_cuts=True, max_features=1.0, min_samples_leaf=least)
+        settings = replace(settings, random_cuts=True, max_features=1.0, min_samples_leaf=least, l2=1.0)
         rate *= 1.6
     if problem.peers.count > 1:  # a round trip for each level, not for each leaf
         settings = replace(settings, max_depth=leaves.bit_length() + 1, max_leaf_nodes=None)

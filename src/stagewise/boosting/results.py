@@ -1,6 +1,7 @@
 """What a fit to a table reports."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -57,3 +58,15 @@ class Result:
     members: list[Member]
     history: dict[str, Array]
     notes: list[str] = field(default_factory=list)
+
+    def attributes(self, sources: Array) -> dict[str, Any]:
+        """What an estimator shows of this result, given the column that each feature comes from."""
+        importances = np.bincount(sources, self.importances)
+        return {
+            "model_": self.model,
+            "n_estimators_": max(member.rounds for member in self.members if member.weight),
+            "feature_importances_": importances / (importances.sum() or 1),
+            "members_": self.members,
+            "history_": self.history,
+            "notes_": self.notes,
+        }

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +12,6 @@ from stagewise.boosting.statistics import CrossFitter, Levels
 from stagewise.boosting.trees import Bins, find_layout, shard_spans
 from stagewise.learners.matrices import Blocks, Matrix, blocks_of, take_columns
 from stagewise.learners.trees.bins import Layout
-from stagewise.learners.trees.team import TreeSettings
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.peers import collective_property
 from stagewise.runtime.threads import parallel_map
@@ -124,13 +122,3 @@ class Workbench:
         for fold, own in zip(self.judges.folds, self._statistics, strict=True):
             statistics[:, fold.held] = own[:, fold.held]
         return self.matrix(statistics)
-
-    def constrained(self, settings: TreeSettings) -> TreeSettings:
-        """Extend constraints on the table's features to the derived ones."""
-        monotone, sets, width = settings.monotone, settings.interactions, self.derived.width
-        if monotone is not None:
-            monotone = np.append(monotone, np.zeros(len(self.derived.parents), np.int64))
-        if sets is not None:
-            added = list(enumerate(self.derived.parents, width))
-            sets = [[*one, *(f for f, parents in added if set(parents) <= set(one))] for one in sets]
-        return replace(settings, monotone=monotone, interactions=sets)

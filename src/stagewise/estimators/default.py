@@ -3,7 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
 from stagewise.boosting.default import fit_default
+from stagewise.boosting.distillation import distil
 from stagewise.boosting.oversight import Oversight
 from stagewise.boosting.problem import Problem
 from stagewise.boosting.recipes import fold_counts
@@ -11,8 +15,13 @@ from stagewise.boosting.results import Result
 from stagewise.estimators.constraints import interaction_sets, monotone_directions
 from stagewise.estimators.fitted import TableEstimator
 from stagewise.estimators.folding import FoldPlan
+from stagewise.estimators.gradient import GradientBoostingClassifier, GradientBoostingRegressor
+from stagewise.estimators.inputs import check_integer, seed_of
+from stagewise.estimators.preparation import Pieces
 from stagewise.estimators.tabular import TableClassifier, TableRegressor
+from stagewise.learners.matrices import Blocks
 from stagewise.learners.trees.team import TreeSettings
+from stagewise.runtime.threads import thread_count
 from stagewise.tables.schema import Schema
 
 
@@ -34,6 +43,32 @@ class _Stagewise(TableEstimator):
         sets = interaction_sets(self.interaction_cst, schema, barred)
         given = TreeSettings(monotone=directions, interactions=sets, seed=plan.seed)
         return fit_default(plan.judges(*fold_counts(problem)), given, oversight)
+
+    def compact(self, X: Any, n_estimators: int = 300, max_depth: int = 6) -> Any:
+        """One small `GradientBoosting*` ensemble that imitates this model on rows like X, for serving.
+
+        X needs no labels; the training rows will do. Constraints carry over. Intervals do not, since the
+        imitation has no held-out residuals of its own.
+        """
+        check_is_fitted(self)
+        kind = GradientBoostingClassifier if is_classifier(self) else GradientBoostingRegressor
+        shared = self.get_params(deep=False).keys() & kind().get_params().keys() - {"scoring", "cv"}
+        student = kind(
+            n_estimators=n_estimators, max_depth=max_depth, **{k: getattr(self, k) for k in shared}
+        )
+        student._check_parameters()
+        student.set_params(learning_rate=min(1, 45 / check_integer("n_estimators", n_estimators)))
+        recipe, schema = student._recipe(self.schema_, seed_of(self.random_state), 0), self.schema_
+        if isinstance(X, Pieces):
+            matrix = Blocks((X.shape[0], len(schema.sources)), lambda: map(self._encode, X))
+        else:
+            matrix = self._encode(X)
+        result = distil(self.model_, matrix, schema.level_counts, recipe, thread_count(self.n_jobs))
+        inherited = {name: value for name, value in vars(self).items() if name.endswith("_")}
+        student.__dict__.update(
+            inherited | result.attributes(schema.sources), held_out_=None, calibration_=None
+        )
+        return student
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

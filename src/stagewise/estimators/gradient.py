@@ -105,6 +105,11 @@ class _GradientBoosting(TableEstimator):
         rounds = self.n_estimators - done
         return Schedule(rounds, patience) if self.n_iter_no_change else Schedule(rounds, least=rounds)
 
+    def _recipe(self, schema: Schema, seed: int, done: int) -> Recipe:
+        return Recipe(
+            self._settings(schema, seed), float(self.learning_rate), self._schedule(done), self.max_bins
+        )
+
     def _boost(self, problem: Problem, schema: Schema, plan: FoldPlan, oversight: Oversight) -> Result:
         earlier = self.model_ if self._continues else None
         if earlier is not None and (earlier.link, len(earlier.base)) != (
@@ -112,13 +117,12 @@ class _GradientBoosting(TableEstimator):
             len(problem.base),
         ):
             raise ValueError("warm_start needs the same kind of loss and target as the earlier fit.")
-        schedule = self._schedule(0 if earlier is None else earlier.forest.round_count)
+        recipe = self._recipe(schema, plan.seed, 0 if earlier is None else earlier.forest.round_count)
         rows = problem.rows.total
-        if self.cv is None and schedule.patience == np.inf:
+        if self.cv is None and recipe.schedule.patience == np.inf:
             judges = plan.none()
         else:
             judges = plan.judges(max(5, rows // _HELD_ROWS), 5 if rows <= _ROWS_FOR_ALL_FOLDS else 1)
-        recipe = Recipe(self._settings(schema, plan.seed), float(self.learning_rate), schedule, self.max_bins)
         return fit_ensemble(judges, recipe, oversight, earlier)
 
 
