@@ -218,6 +218,8 @@ def test_a_score_can_choose_the_rounds():
     ("model", "table", "message"),
     [
         (MatchingPursuit(0), X, "n_estimators"),
+        (MatchingPursuit(3), X * 1e-310, "overflows"),
+        (LSBoostRegressor("tanh"), X * 1e308, "Rescale X"),
         (MatchingPursuit(learning_rate=2), X, "learning_rate"),
         (MatchingPursuit(threshold="soft"), X, "threshold"),
         (LSBoostRegressor("nets"), X, "estimator must be one of"),
@@ -237,3 +239,16 @@ def test_a_score_can_choose_the_rounds():
 def test_case_58_and_other_refusals(model, table, message):
     with pytest.raises((TypeError, ValueError), match=message):
         model.fit(table, target(model))
+
+
+@pytest.mark.parametrize(
+    ("values", "message"), [(y * 1e200, "Rescale y"), (y * 1e-200, "Rescale y"), (X, "one target")]
+)
+def test_targets_that_are_refused(values, message):
+    with pytest.raises(ValueError, match=message):
+        LSBoostRegressor().fit(X, values)
+
+
+def test_too_many_levels_for_indicators_are_refused():
+    with pytest.raises(ValueError, match="'id' has 1,001 levels"):
+        MatchingPursuit().fit(pd.DataFrame({"id": [f"n{k}" for k in range(1001)]}), np.arange(1001))

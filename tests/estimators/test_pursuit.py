@@ -67,6 +67,7 @@ def test_ties_go_to_the_first_atom_and_constant_atoms_are_passed_over(shape):
     X, y = signal(*shape)
     X[:, 4], X[:, 5], X[:, 6], X[:, 7] = 3 * X[:, 3], X[:, 2], 0, 0.1
     selected = MatchingPursuit(60).fit(X, y).selected_
+    assert not np.isin(MatchingPursuit(20).fit(sparse.csr_array(X), y).selected_, [4, 5, 6, 7]).any()
     assert not np.isin(selected, [4, 5, 6, 7]).any() and len(set(selected)) < len(selected)
 
 
@@ -118,6 +119,8 @@ def test_columns_far_from_zero_lose_no_digits(shape):
     X = np.round(X * 64)
     near, far = (MatchingPursuit(30).fit(Z, y).coef_ for Z in (X, X + 1.7e12))
     np.testing.assert_allclose(far, near, atol=1e-12)
+    stored = MatchingPursuit(5).fit(sparse.csr_array(X + 1.7e9), y)
+    np.testing.assert_allclose(stored.coef_, MatchingPursuit(5).fit(X, y).coef_, atol=1e-6)
 
 
 @pytest.mark.parametrize("size", [16, 200])

@@ -78,7 +78,7 @@ class AdaBoostClassifier(ClassifierMixin, SystemBooster):
         return committee, credit, fitted | {"history_": history}
 
     def _labels(self, raw: Array) -> Array:
-        return chosen_labels(vars(self)["committee_"].link, raw, vars(self)["classes_"])
+        return chosen_labels(self.committee_.link, raw, self.classes_)
 
     def predict(self, X: Any) -> Array:
         """The class with the most weight of votes."""

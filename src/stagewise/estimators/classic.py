@@ -60,8 +60,8 @@ class ClassicEstimator(Saveable, ABC):
             raise ValueError(f"{name} takes one target, but y has {target.shape[1]} columns.")
         preparation = Preparation(Data(X, target, sample_weight, groups, None, eval_set), is_classifier(self))
         schema, classes = preparation.schema(self.categorical_features), preparation.classes
-        if np.abs(preparation.y).max() > _LARGEST_TARGET:
-            raise ValueError(f"y must lie within ±{_LARGEST_TARGET:g}. Rescale it.")
+        if (top := np.abs(preparation.y).max()) and not 1 / _LARGEST_TARGET <= top <= _LARGEST_TARGET:
+            raise ValueError(f"The largest magnitude in y is {top:g}, too extreme to square. Rescale y.")
         loss = SquaredError() if classes is None else ExponentialLoss(len(classes))
         problem, scorer = (
             preparation.problem(schema, loss, name),
@@ -75,7 +75,7 @@ class ClassicEstimator(Saveable, ABC):
         fitted["feature_names_in_"] = None if schema.names is None else np.array(schema.names, object)
         for stale in [key for key in vars(self) if key.endswith("_")]:
             delattr(self, stale)
-        vars(self).update({key: value for key, value in fitted.items() if value is not None})
+        self.__dict__.update({key: value for key, value in fitted.items() if value is not None})
         return self
 
     def _check_parameters(self) -> None:

@@ -10,7 +10,7 @@ from stagewise.learners.matrices import Matrix, is_sparse
 from stagewise.runtime.arrays import Array
 from stagewise.tables.schema import Schema
 
-MOST_LEVELS = 1000
+MOST_LEVELS, _MOST_INDICATORS, _LARGEST = 1000, 2**28, 1e300
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,8 @@ class Design:
         if is_sparse(X):
             raise TypeError("Smooth steps and experts do not take sparse input. Pass X.toarray().")
         points, is_level = self(schema, X).astype(np.float64), schema.level_counts[self.features(schema)] > 0
+        if np.abs(points).max() > _LARGEST:
+            raise ValueError(f"Smooth steps and experts need features within ±{_LARGEST:g}. Rescale X.")
         return replace(self, scaling=Scaling.standardising(points, weight, is_level))
 
     def features(self, schema: Schema) -> Array:
@@ -69,6 +71,11 @@ def require_finite(schema: Schema, X: Matrix) -> None:
 
 
 def _with_indicators(schema: Schema, X: Array) -> Array:
+    if len(X) * schema.level_counts.sum() > _MOST_INDICATORS:
+        raise ValueError(
+            f"{len(X):,} rows times {schema.level_counts.sum():,} levels is over the limit of "
+            f"{_MOST_INDICATORS:,} indicators. Encode them as a sparse matrix, or boost trees."
+        )
     parts = []
     for name, levels, values in zip(schema.feature_names, schema.level_counts.tolist(), X.T, strict=True):
         if levels > MOST_LEVELS:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,6 @@ _FEW_ATOMS, _ROWS_PER_ATOM = 128, 4
 _FITTING, _PREDICTING = Design(indicators=True), Design(finite=True, indicators=True)
 
 
-@dataclass(repr=False, eq=False)
 class MatchingPursuit(RegressorMixin, ClassicEstimator):
     """Least-squares boosting over the columns of X, of which there may be far more than rows.
 
@@ -37,19 +35,31 @@ class MatchingPursuit(RegressorMixin, ClassicEstimator):
     describes every parameter.
     """
 
-    n_estimators: int | str = "auto"
-    _: KW_ONLY
-    learning_rate: float | str = "auto"
-    threshold: float | str | None = None
-    fit_intercept: bool = True
-    n_iter_no_change: int | None = None
-    scoring: Any = None
-    cv: Any = None
-    categorical_features: Any = None
-    random_state: Any = 0
-    n_jobs: int | None = None
-
     _records = RECORDS
+    coef_: Array
+    intercept_: float
+    selected_: Array
+    steps_: Array
+    intercept_path_: Array
+
+    def __init__(
+        self,
+        n_estimators: int | str = "auto",
+        *,
+        learning_rate: float | str = "auto",
+        threshold: float | str | None = None,
+        fit_intercept: bool = True,
+        n_iter_no_change: int | None = None,
+        scoring: Any = None,
+        cv: Any = None,
+        categorical_features: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_estimators, self.learning_rate, self.threshold = n_estimators, learning_rate, threshold
+        self.fit_intercept, self.n_iter_no_change = fit_intercept, n_iter_no_change
+        self.scoring, self.cv, self.categorical_features = scoring, cv, categorical_features
+        self.random_state, self.n_jobs = random_state, n_jobs
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -110,17 +120,13 @@ class MatchingPursuit(RegressorMixin, ClassicEstimator):
         return _PREDICTING(self.schema_, encoded)
 
     def predict(self, X: Any) -> Array:
-        return self._atoms(X) @ vars(self)["coef_"] + vars(self)["intercept_"]
+        return self._atoms(X) @ self.coef_ + self.intercept_
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """The predictions after each round."""
-        atoms, fitted = self._atoms(X), vars(self)
-        return _stages(
-            atoms.tocsc() if is_sparse(atoms) else atoms,
-            fitted["selected_"],
-            fitted["steps_"],
-            fitted["intercept_path_"],
-        )
+        atoms = self._atoms(X)
+        atoms = atoms.tocsc() if is_sparse(atoms) else atoms
+        return _stages(atoms, self.selected_, self.steps_, self.intercept_path_)
 
     @property
     def coef_path_(self) -> Array:
@@ -133,18 +139,18 @@ class MatchingPursuit(RegressorMixin, ClassicEstimator):
     @property
     def coef_names_(self) -> list[str]:
         """What each coefficient multiplies: a number, a part of a date, or `column=level`."""
-        names = []
+        names: list[str] = []
         for column in self.schema_.columns:
             names += [f"{column.name}={level}" for level in column.levels] or column.feature_names
         return names
 
     def _check_loaded(self) -> None:
-        fitted, width = vars(self), len(_FITTING.features(self.schema_))
-        expect(fitted["coef_"], "coefficients", np.float64, width)
-        expect(fitted["selected_"], "atoms", np.int64, None)
-        expect_within(fitted["selected_"], "an atom", 0, width)
-        for name in "steps_", "intercept_path_":
-            expect(fitted[name], "the path", np.float64, len(fitted["selected_"]))
+        width = len(_FITTING.features(self.schema_))
+        expect(self.coef_, "coefficients", np.float64, width)
+        expect(self.selected_, "atoms", np.int64, None)
+        expect_within(self.selected_, "an atom", 0, width)
+        for path in self.steps_, self.intercept_path_:
+            expect(path, "the path", np.float64, len(self.selected_))
 
 
 def _path(run: Any, rate: float, schema: Schema) -> dict[str, Any]:

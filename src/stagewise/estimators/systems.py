@@ -1,4 +1,4 @@
-"""Estimators that boost a base system: choosing the system, predicting with it, and saving it."""
+"""Estimators that boost a base system: choosing the system, and preparing it for a table."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -6,61 +6,43 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn import discriminant_analysis, linear_model, svm, tree
+from sklearn import tree
 from sklearn.base import RegressorMixin, is_classifier, is_regressor
 from sklearn.utils import Tags, get_tags
 
 from stagewise.boosting.committee import Committee
 from stagewise.boosting.problem import Problem
 from stagewise.boosting.trees import find_layout
-from stagewise.estimators.classic import ClassicEstimator, column_shares
-from stagewise.estimators.coordinates import Scaling
+from stagewise.estimators.classic import column_shares
+from stagewise.estimators.committees import CommitteeEstimator
 from stagewise.estimators.design import Design
 from stagewise.estimators.folding import FoldPlan
 from stagewise.estimators.inputs import check_choice, check_integer
 from stagewise.estimators.numeric import is_auto
-from stagewise.learners.borrowed import BorrowedLines, BorrowedTrees, is_linear, is_tree
-from stagewise.learners.dictionaries.cells import MOST_CELLS_PER_AXIS, Cells, CellSystem, Grid
-from stagewise.learners.dictionaries.signs import Signs, SignSystem
-from stagewise.learners.dictionaries.steps import Steps, StepSystem
-from stagewise.learners.foreign import Foreign, ForeignSystem
+from stagewise.learners.borrowed import is_linear
+from stagewise.learners.dictionaries.cells import MOST_CELLS_PER_AXIS, CellSystem, Grid
+from stagewise.learners.dictionaries.signs import SignSystem
+from stagewise.learners.dictionaries.steps import StepSystem
+from stagewise.learners.foreign import ForeignSystem
 from stagewise.learners.matrices import Matrix, is_sparse
 from stagewise.learners.systems import System, class_codes
-from stagewise.learners.trees.binning import MOST_BINS, Binner
+from stagewise.learners.trees.binning import MOST_BINS
 from stagewise.learners.trees.bins import Layout
-from stagewise.learners.trees.forest import Forest
-from stagewise.learners.trees.system import Trees, TreeSystem, with_midpoints
+from stagewise.learners.trees.system import TreeSystem, with_midpoints
 from stagewise.learners.trees.team import TreeSettings
 from stagewise.runtime.arrays import Array
-from stagewise.runtime.files import StrPath
 from stagewise.runtime.threads import thread_count
-from stagewise.tables.schema import RECORDS, Schema
+from stagewise.tables.schema import Schema
 from stagewise.theory.limits import cells_per_axis
 
 SYSTEMS = ("stumps", "trees", "tanh", "gaussian", "experts", "cells")
 _SMOOTH = ("tanh", "gaussian", "experts")
-_MEMBERS = (Trees, Forest, Binner, Steps, Signs, Cells, BorrowedTrees, BorrowedLines)
 _ENGINE_PARAMETERS = ("max_depth", "max_leaf_nodes", "min_samples_leaf", "random_state")
 _DEEPEST_MAPPED, _FINE_ROWS, _BINS = 8, 10_000, 255
 
 
-@dataclass(frozen=True)
-class Template:
-    """An unfitted scikit-learn tree or linear model, as a parameter in a file."""
-
-    name: str
-    arguments: dict[str, Any]
-
-    def build(self) -> Any:
-        for module in tree, linear_model, svm, discriminant_analysis:
-            kind = getattr(module, self.name) if self.name in module.__all__ else None
-            if isinstance(kind, type) and (is_tree(made := kind(**self.arguments)) or is_linear(made)):
-                return made
-        raise ValueError("it names an unknown estimator")
-
-
 @dataclass(repr=False, eq=False)
-class SystemBooster(ClassicEstimator):
+class SystemBooster(CommitteeEstimator):
     estimator: Any = None
     _: KW_ONLY
     n_estimators: int | str = "auto"
@@ -75,7 +57,6 @@ class SystemBooster(ClassicEstimator):
     random_state: Any = 0
     n_jobs: int | None = None
 
-    _records = (*RECORDS, *_MEMBERS, Committee, Design, Grid, Scaling, Template)
     _default_system = "trees"
 
     @property
@@ -182,46 +163,6 @@ class SystemBooster(ClassicEstimator):
             steps = StepSystem(X, size, "gaussian" if system == "gaussian" else "tanh", system == "experts")
             return SignSystem(steps, classes) if classes else steps
         return ForeignSystem(X, system, classes)
-
-    def _raw(self, X: Any) -> Array:
-        matrix = self._matrix(X)
-        return vars(self)["committee_"].raw(matrix, thread_count(self.n_jobs))
-
-    def _staged_raw(self, X: Any) -> Iterator[Array]:
-        matrix = self._matrix(X)
-        return vars(self)["committee_"].staged_raw(matrix)
-
-    def _matrix(self, X: Any) -> Matrix:
-        encoded = self._encode(X)
-        return vars(self)["design_"](self.schema_, encoded)
-
-    def save(self, path: StrPath) -> None:
-        """Write the fitted model to one file, atomically. `stagewise.load` reads it."""
-        committee = vars(self).get("committee_")
-        if committee is not None and isinstance(committee.members, Foreign):
-            name = type(next(iter(committee.members.models), self.estimator)).__name__
-            raise TypeError(
-                f"A model file holds only arrays, not fitted {name} models. Use pickle, or boost "
-                "a built-in base system, a scikit-learn decision tree or a linear model."
-            )
-        super().save(path)
-
-    def _storable(self, parameter: Any) -> Any:
-        if is_tree(parameter) or is_linear(parameter):
-            template = Template(type(parameter).__name__, parameter.get_params(deep=False))
-            return super()._storable(template if super()._storable(template) is template else parameter)
-        return super()._storable(parameter)
-
-    def _check_loaded(self) -> None:
-        design, committee = vars(self)["design_"], vars(self)["committee_"]
-        if not (isinstance(design, Design) and isinstance(committee, Committee)):
-            raise ValueError("it holds no model")
-        design.check(self.schema_)
-        committee.members.check(len(design.features(self.schema_)))
-        if committee.classes != (len(vars(self)["classes_"]) if is_classifier(self) else 0):
-            raise ValueError("the model does not match its classes")
-        if isinstance(self.estimator, Template):
-            self.estimator = self.estimator.build()
 
 
 class SystemRegressor(RegressorMixin, SystemBooster):

@@ -87,22 +87,24 @@ class BorrowedTrees(Members):
     def check(self, width: int) -> None:
         expect_within(self.nodes[:, FEATURE], "a feature", -1, width)
 
-    def view(self, X: Matrix) -> Matrix:
+    def view(self, X: Matrix) -> tuple[Array, Array]:
+        """The nodes, and the rows. Of a sparse matrix only the columns in use are written out."""
+        nodes = for_kernel(self.nodes)
+        if is_sparse(X):
+            features, nodes = nodes[:, FEATURE], nodes.copy()
+            used = np.unique(features.clip(min=0))
+            nodes[:, FEATURE], X = (
+                np.where(features < 0, -1, np.searchsorted(used, features)),
+                X[:, used].toarray(),
+            )
         with np.errstate(over="ignore"):  # scikit-learn's trees compare in single precision
-            return X.astype(np.float32) if is_sparse(X) else for_kernel(X, np.float32)
+            return nodes, for_kernel(X, np.float32)
 
-    def values(self, view: Matrix, which: slice) -> Array:
-        nodes, roots = for_kernel(self.nodes), self.roots[which].copy()
-        if is_sparse(view):
-            nodes, view = self._on_used_columns(view)
-        out = np.empty((len(roots), len(view)))
-        _descend(nodes, for_kernel(self.numbers), roots, view, out)
+    def values(self, view: tuple[Array, Array], which: slice) -> Array:
+        (nodes, X), roots = view, self.roots[which].copy()
+        out = np.empty((len(roots), len(X)))
+        _descend(nodes, for_kernel(self.numbers), roots, X, out)
         return out
-
-    def _on_used_columns(self, X: Matrix) -> tuple[Array, Array]:
-        used, nodes = np.unique(self.nodes[:, FEATURE].clip(min=0)), self.nodes.copy()
-        nodes[:, FEATURE] = np.where(nodes[:, FEATURE] < 0, -1, np.searchsorted(used, nodes[:, FEATURE]))
-        return nodes, X[:, used].toarray(order="C")
 
     def importances(self, credit: Array, width: int) -> Array:
         shares = self.shares * credit.repeat(np.diff(self.roots, append=len(self.nodes)))

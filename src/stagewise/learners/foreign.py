@@ -44,7 +44,7 @@ class Foreign(Members):
         return np.array([_predict(model, view, self.codes) for model in self.models[which]])
 
     def importances(self, credit: Array, width: int) -> Array | None:
-        shares = [getattr(model, "feature_importances_", None) for model in self.models]
+        shares = [getattr(model, "feature_importances_", ()) for model in self.models]
         if not shares or any(np.shape(one) != (width,) for one in shares):
             return None
         return credit @ np.nan_to_num(np.array(shares))

@@ -94,7 +94,9 @@ class Columns:
         if not parts:
             return function(every, every)
         if rows >= atoms:
-            return sum(parallel_map(lambda s: function(slice(*s), every), ranges(rows, parts), self.threads))
+            return np.add.reduce(
+                parallel_map(lambda s: function(slice(*s), every), ranges(rows, parts), self.threads)
+            )
         return np.hstack(
             parallel_map(lambda s: function(every, slice(*s)), ranges(atoms, parts), self.threads)
         )
@@ -104,9 +106,11 @@ class Columns:
         X, weight = self.X, self.weight
         if is_sparse(X):
             mean = weight @ X / self.total * self._centred
-            raw = weight @ X.multiply(X)
-            squares = raw - self.total * mean**2
-            return mean, np.where(squares < TIE * raw, 0, squares), weighted @ X
+            stored = weight.repeat(np.diff(X.indptr))
+            zeros = self.total - np.bincount(X.indices, stored, self.count)
+            squares = np.bincount(X.indices, stored * (X.data - mean[X.indices]) ** 2, self.count)
+            squares = squares + np.where(zeros > TIE * self.total, zeros, 0) * mean**2
+            return mean, np.where(squares < self.total * (TIE * mean) ** 2, 0, squares), weighted @ X
         origin = X[self._first].astype(np.float64) * self._centred
 
         def tile(rows: slice, atoms: slice) -> Array:
@@ -159,7 +163,11 @@ class Columns:
     def in_own_units(self, atoms: Array, steps: Array) -> tuple[Array, Array]:
         """Steps along atoms as steps of the given columns' coefficients, and those columns' means."""
         unit = self._unit[atoms]
-        return steps * self.inverse[atoms] / unit, (self.mean[atoms] + self._origin[atoms]) * unit
+        with np.errstate(over="ignore"):
+            steps = steps * self.inverse[atoms] / unit
+        if not np.isfinite(steps).all():
+            raise ValueError("A column is so small beside y that its coefficient overflows. Rescale it.")
+        return steps, (self.mean[atoms] + self._origin[atoms]) * unit
 
 
 def dense(X: Any) -> Array:

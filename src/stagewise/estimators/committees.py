@@ -1,0 +1,92 @@
+"""Predicting with a fitted committee of weak models, and saving it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn import discriminant_analysis, linear_model, svm, tree
+from sklearn.base import is_classifier
+
+from stagewise.boosting.committee import Committee
+from stagewise.estimators.classic import ClassicEstimator
+from stagewise.estimators.coordinates import Scaling
+from stagewise.estimators.design import Design
+from stagewise.learners.borrowed import BorrowedLines, BorrowedTrees, is_linear, is_tree
+from stagewise.learners.dictionaries.cells import Cells, Grid
+from stagewise.learners.dictionaries.signs import Signs
+from stagewise.learners.dictionaries.steps import Steps
+from stagewise.learners.foreign import Foreign
+from stagewise.learners.matrices import Matrix
+from stagewise.learners.trees.binning import Binner
+from stagewise.learners.trees.forest import Forest
+from stagewise.learners.trees.system import Trees
+from stagewise.runtime.arrays import Array
+from stagewise.runtime.files import StrPath
+from stagewise.runtime.threads import thread_count
+from stagewise.tables.schema import RECORDS
+
+_MEMBERS = (Trees, Forest, Binner, Steps, Signs, Cells, BorrowedTrees, BorrowedLines)
+
+
+@dataclass(frozen=True)
+class Template:
+    """An unfitted scikit-learn tree or linear model, as a parameter in a file."""
+
+    name: str
+    arguments: dict[str, Any]
+
+    def build(self) -> Any:
+        for module in tree, linear_model, svm, discriminant_analysis:
+            kind = getattr(module, self.name) if self.name in module.__all__ else None
+            if isinstance(kind, type) and (is_tree(made := kind(**self.arguments)) or is_linear(made)):
+                return made
+        raise ValueError("it names an unknown estimator")
+
+
+class CommitteeEstimator(ClassicEstimator):
+    estimator: Any
+    design_: Design
+    committee_: Committee
+    classes_: Array
+
+    _records = (*RECORDS, *_MEMBERS, Committee, Design, Grid, Scaling, Template)
+
+    def _raw(self, X: Any) -> Array:
+        matrix = self._matrix(X)
+        return self.committee_.raw(matrix, thread_count(self.n_jobs))
+
+    def _staged_raw(self, X: Any) -> Iterator[Array]:
+        matrix = self._matrix(X)
+        return self.committee_.staged_raw(matrix)
+
+    def _matrix(self, X: Any) -> Matrix:
+        encoded = self._encode(X)
+        return self.design_(self.schema_, encoded)
+
+    def save(self, path: StrPath) -> None:
+        """Write the fitted model to one file, atomically. `stagewise.load` reads it."""
+        committee = vars(self).get("committee_")
+        if committee is not None and isinstance(committee.members, Foreign):
+            name = type(next(iter(committee.members.models), self.estimator)).__name__
+            raise TypeError(
+                f"A model file holds only arrays, not fitted {name} models. Use pickle, or boost "
+                "a built-in base system, a scikit-learn decision tree or a linear model."
+            )
+        super().save(path)
+
+    def _storable(self, parameter: Any) -> Any:
+        if is_tree(parameter) or is_linear(parameter):
+            template = Template(type(parameter).__name__, parameter.get_params(deep=False))
+            return super()._storable(template if super()._storable(template) is template else parameter)
+        return super()._storable(parameter)
+
+    def _check_loaded(self) -> None:
+        design, committee = self.design_, self.committee_
+        if not (isinstance(design, Design) and isinstance(committee, Committee)):
+            raise ValueError("it holds no model")
+        design.check(self.schema_)
+        committee.members.check(len(design.features(self.schema_)))
+        if committee.classes != (len(self.classes_) if is_classifier(self) else 0):
+            raise ValueError("the model does not match its classes")
+        if isinstance(self.estimator, Template):
+            self.estimator = self.estimator.build()
