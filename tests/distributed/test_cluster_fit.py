@@ -140,6 +140,11 @@ def test_arrays_with_column_chunks_unknown_sizes_and_sampled_bins(client):
     assert_array_equal(ours.predict_proba(lazy).compute(), local.predict_proba(X))
 
 
+def test_float32_columns_in_partitions_of_a_few_rows(client, table):
+    table, model = table.astype(dict.fromkeys("abc", np.float32)), GradientBoostingRegressor(**SMALL)
+    assert_same(fit(model, spread(client, split(table, 1, 4, 900))), fit(model, table), table)
+
+
 def test_parquet_files_and_a_target_in_memory(client, table, tmp_path):
     for number, piece in enumerate(split(table, *range(200, 1500, 200))):
         piece.to_parquet(tmp_path / f"{number}.parquet", index=False)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, cast
 
 import cloudpickle
 import dask
@@ -84,7 +84,7 @@ def _survey(client: Client, parts: list[Parts]) -> list[dict[str, Any]]:
     """Wait for the partitions, and mark each one where it is."""
     with ExitStack() as held:
         marks = [{name: client.map(mark, own, pure=False) for name, own in table.items()} for table in parts]
-        every = client.submit(list, marks, pure=False)
+        every: Future = client.submit(list, marks, pure=False)
         _release(held, [every, *(future for table in marks for own in table.values() for future in own)])
         patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
         busy_at = time.monotonic()
@@ -174,11 +174,9 @@ class _Attempt:
 
     def _listen(self, *answer: Any) -> None:
         """Fetch holder 0's next request through the scheduler, since a client may not reach the workers."""
-        lead = self.addresses[0]
+        lead, loop = self.addresses[0], cast(Any, self.client.loop).asyncio_loop
         call = self.client.scheduler.proxy(msg=request_message(self.fit, lead, *answer), worker=lead)
-        asyncio.run_coroutine_threadsafe(call, self.client.loop.asyncio_loop).add_done_callback(
-            self.events.put
-        )
+        asyncio.run_coroutine_threadsafe(call, loop).add_done_callback(self.events.put)
 
     def _watch(self) -> Any:
         """Serve requests until holder 0 has its result."""

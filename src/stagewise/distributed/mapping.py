@@ -28,7 +28,7 @@ def map_rows(function: Callable[..., Array], columns: Mapping[str, Any], label: 
     """
     table = Table(columns)
     blank, features = function(**table.blanks), columns[table.first]
-    sizes = features.chunks[0] if isinstance(features, da.Array) else (np.nan,) * table.count
+    sizes: Any = features.chunks[0] if isinstance(features, da.Array) else (np.nan,) * table.count
     pieces = dict(table.keys)
     if table.in_memory:
         if np.isnan(sizes).any():
@@ -40,5 +40,5 @@ def map_rows(function: Callable[..., Array], columns: Mapping[str, Any], label: 
     tasks: dict[Any, Any] = {shared: (cloudpickle.loads, cloudpickle.dumps(function))}
     for number, own in enumerate(zip(*pieces.values(), strict=True)):
         tasks[name, number, *rest] = (_apply, shared, number, " ".join(pieces), *own)
-    graph = HighLevelGraph.from_collections(name, tasks, dependencies=table.sources)
+    graph = HighLevelGraph.from_collections(name, tasks, table.sources)  # type: ignore[arg-type]
     return da.Array(graph, name, (tuple(sizes), *((size,) for size in blank.shape[1:])), meta=blank)

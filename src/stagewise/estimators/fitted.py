@@ -21,7 +21,8 @@ from stagewise.runtime.arrays import Array
 from stagewise.runtime.threads import thread_count
 from stagewise.tables.schema import Schema
 
-_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+_FLOATS = {np.dtype(np.float32), np.dtype(np.float64)}
+_ARRAY = np.ndarray  # looking it up in NumPy shows in the time for one row
 
 
 class TableEstimator(TableFitter):
@@ -67,7 +68,7 @@ class TableEstimator(TableFitter):
 
     def _scores(self, X: Any, offset: Any) -> Array:
         """Shape (outputs, rows). One row of floats, as a server sends them, skips all that it can."""
-        if type(X) is np.ndarray and offset is None and X.size == getattr(self, "n_features_in_", None):
+        if type(X) is _ARRAY and offset is None and X.size == getattr(self, "n_features_in_", None):
             shortcut = self.model_.shortcut
             if shortcut and X.shape == shortcut[0] and X.dtype in _FLOATS and X.flags.c_contiguous:
                 if not (self.uses_offset_ or self.schema_.special):

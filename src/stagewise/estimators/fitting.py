@@ -146,15 +146,10 @@ class TableFitter(Saveable, ABC):
         plan = FoldPlan(problem, preparation, self.cv, scorer, seed)
         result = self._boost(problem, schema, plan, oversight)
         held_out = _held_out(result, preparation, oversight)
-        importances = np.bincount(schema.sources, result.importances, schema.width)
         fitted = {
+            **result.attributes(schema.sources),
             "schema_": schema,
-            "model_": result.model,
             "n_features_in_": schema.width,
-            "n_estimators_": max(member.rounds for member in result.members if member.weight),
-            "feature_importances_": importances / (importances.sum() or 1),
-            "members_": result.members,
-            "history_": result.history,
             "notes_": plan.notes + result.notes,
             "uses_offset_": problem.offset is not None,
             "imprint_": Imprint.of(problem, preparation.keep(preparation.numbers), preparation.total),

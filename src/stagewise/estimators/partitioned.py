@@ -37,8 +37,8 @@ def learn_partitions(
     if opener is not None:
         checkpoint = _Checkpoint(opener)
         services |= {"open": checkpoint.open, "write": checkpoint.write}
-    sent = copy.copy(model)
-    vars(sent).pop("held_out_", None)
+    sent: Any = copy.copy(model)
+    sent.held_out_ = None
     work = functools.partial(_learn_share, sent, seed, bool(callbacks), opener is not None)
     threads = model.n_jobs if model.n_jobs and model.n_jobs > 0 else None
     return driver.run(client, tables, work, services, threads)
@@ -77,7 +77,8 @@ def _learn_share(
             holder.ask("write", passes)
 
     def resume(fingerprint: str) -> Journal:
-        known, interval = holder.gather(None if holder.rank else holder.ask("open", fingerprint))[0]
+        opened: Any = None if holder.rank else holder.ask("open", fingerprint)
+        known, interval = holder.gather(opened)[0]
         return Journal(known, write, interval)
 
     counter = itertools.count()
