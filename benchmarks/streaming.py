@@ -32,6 +32,7 @@ def generate(folder, rows):
     from pyarrow import parquet
 
     parquet.write_table(test := piece(TEST_ROWS, 0), folder / "test.parquet", use_dictionary=False)
+    parquet.write_table(test[:2000], folder / "few.parquet")
     with parquet.ParquetWriter(folder / "train.parquet", test.schema, use_dictionary=False) as writer:
         for start in range(0, int(rows), PIECE):
             writer.write_table(piece(min(PIECE, int(rows) - start), 1 + start))
@@ -69,7 +70,7 @@ def main(rows, *flags):
         folder = Path(name)
         train, model = folder / "train.parquet", folder / "model"
         python(__file__, "generate", folder, rows)
-        stagewise("fit", folder / "test.parquet", "-t", "y", "-o", model, "--time-limit", 1)  # compiles
+        stagewise("fit", folder / "few.parquet", "-t", "y", "-o", model)  # compiles
         fit = stagewise("fit", train, "-t", "y", "-o", model, "--threads", THREADS, *flags)
         print(fit.printed[fit.printed.index("Task:") :], flush=True)
         print_header(["Process", "Rows", "Seconds", "Peak MB"])

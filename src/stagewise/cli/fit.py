@@ -107,7 +107,7 @@ def command(
         eval_set = load_validation(training, judging) if judging else None
         model = _fit(training, settings, eval_set, checkpoint)
         saved = model.compact(training.X) if compact else model
-        saved.source_ = training.reading.source
+        saved.source_ = model.source_ = training.reading.source
         saved.save(output)
         summarize(model, training, eval_set)
     say()

@@ -1,6 +1,7 @@
 """Printing. Results go to standard output; notes, progress and errors go to standard error."""
 
 import logging
+import math
 import re
 import sys
 import time
@@ -66,7 +67,8 @@ def progress() -> Iterator[Callable[[Any], None]]:
     def show(state: Any) -> None:
         nonlocal due
         if time.monotonic() >= due:
-            line = f"Fitting {state.member}: round {state.round}, loss {state.loss:.5g}"
+            loss = "" if math.isnan(state.loss) else f", held-out loss {state.loss:.5g}"
+            line = f"Fitting {state.member}: round {state.round}{loss}"
             status.update(Text(line)) if console.is_terminal else tell(line)
             due = time.monotonic() + (0.1 if console.is_terminal else _LOG_SECONDS)
 

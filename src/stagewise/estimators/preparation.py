@@ -104,9 +104,9 @@ class Preparation:
     def _encode_target(self, target: Array, name: str) -> Array:
         if self.classes is None:
             return np.ascontiguousarray(np.atleast_2d(inputs.finite_numbers(name, target).T))
-        if target.ndim == 2:
-            return targets.label_matrix(target, name)
-        return targets.class_numbers(target, self.classes, name).astype(np.float64)[None]
+        if target.ndim == 2:  # float32 holds labels exactly, in half the memory
+            return targets.label_matrix(target, name).astype(np.float32)
+        return targets.class_numbers(target, self.classes, name).astype(np.float32)[None]
 
     def _tables(self) -> Any:
         """The pieces of X, without the rows of weight zero."""
