@@ -119,6 +119,8 @@ def pursuit():
 
 
 def fit_time(model, X, y):
+    model.fit(X, y).predict(X[:1000])  # so that nothing is left to compile
+    model.predict(X[:1])
     time.sleep(0.15)  # BLAS threads spin for a while after a call
     return best_time(lambda: model.fit(X, y), 20, 0.4)
 

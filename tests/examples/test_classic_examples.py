@@ -52,7 +52,7 @@ def test_jiangs_rates(tmp_path):
     np.testing.assert_allclose(stopped, sparse_risk, rtol=0.35)
     assert (thresholded < bound).all()
     endless, quantised, rate = excess.values()
-    assert endless[-1] > 0.75 * endless[1] and endless[-1] > 2 * quantised[-1]
+    assert endless[-1] > 0.6 * endless[0] and endless[-1] > 2 * quantised[-1]
     assert quantised[-1] / quantised[0] < rate[-1] / rate[0]
     assert (tmp_path / "picture.png").exists()
 

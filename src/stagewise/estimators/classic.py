@@ -60,7 +60,7 @@ class ClassicEstimator(Saveable, ABC):
             raise ValueError(f"{name} takes one target, but y has {target.shape[1]} columns.")
         preparation = Preparation(Data(X, target, sample_weight, groups, None, eval_set), is_classifier(self))
         schema, classes = preparation.schema(self.categorical_features), preparation.classes
-        if (top := np.abs(preparation.y).max()) and not 1 / _LARGEST_TARGET <= top <= _LARGEST_TARGET:
+        if (top := float(np.abs(preparation.y).max())) and not 1 / _LARGEST_TARGET <= top <= _LARGEST_TARGET:
             raise ValueError(f"The largest magnitude in y is {top:g}, too extreme to square. Rescale y.")
         loss = SquaredError() if classes is None else ExponentialLoss(len(classes))
         problem, scorer = (

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -38,7 +38,7 @@ from stagewise.theory.limits import cells_per_axis
 SYSTEMS = ("stumps", "trees", "tanh", "gaussian", "experts", "cells")
 _SMOOTH = ("tanh", "gaussian", "experts")
 _ENGINE_PARAMETERS = ("max_depth", "max_leaf_nodes", "min_samples_leaf", "random_state")
-_DEEPEST_MAPPED, _FINE_ROWS, _BINS = 8, 10_000, 255
+_DEEPEST_MAPPED, _BINS = 8, 255
 
 
 @dataclass(repr=False, eq=False)
@@ -156,7 +156,7 @@ class SystemBooster(CommitteeEstimator):
             layout = find_layout(problem, X, problem.level_counts, bins, thread_count(self.n_jobs))
             if is_auto(self.max_bins) and not is_sparse(X):
                 layout = Layout(with_midpoints(layout.binner, X[:size]))
-            return TreeSystem(X, layout, replace(settings, fine=size <= _FINE_ROWS), classes)
+            return TreeSystem(X, layout, settings, classes)
         if system == "cells":
             return CellSystem(X, target[:size], np.array(problem.weights[:size]), classes)
         if system in _SMOOTH:

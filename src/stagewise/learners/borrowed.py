@@ -10,8 +10,10 @@ from stagewise.learners.matrices import Matrix, is_sparse
 from stagewise.learners.systems import Members, Total
 from stagewise.runtime.arrays import Array, expect, expect_within, for_kernel
 from stagewise.runtime.jit import kernel
+from stagewise.runtime.vectors import peek
 
 FEATURE, LEFT, RIGHT, MISSING = range(4)
+_ROWS_AT_ONCE = 32
 _LINEAR_ELSEWHERE = ("LinearSVR", "LinearSVC", "LinearDiscriminantAnalysis")
 _NOT_LINEAR = ("PoissonRegressor", "GammaRegressor", "TweedieRegressor", "RANSACRegressor")
 
@@ -28,14 +30,25 @@ def is_linear(estimator: Any) -> bool:
 
 
 @kernel
-def _descend(nodes: Array, numbers: Array, roots: Array, X: Array, out: Array) -> None:
-    for t in range(len(roots)):
-        for i in range(len(X)):
-            at = roots[t]
-            while nodes[at, FEATURE] >= 0:
-                x = X[i, nodes[at, FEATURE]]
-                at = nodes[at, MISSING if x != x else LEFT + (x > numbers[at])]
-            out[t, i] = numbers[at]
+def _descend(nodes: Array, numbers: Array, roots: Array, X: Array, places: Array, out: Array) -> None:
+    """Take some rows down a level at a time, so that they do not wait for each other's branches."""
+    for first in range(0, len(X), len(places)):
+        rows = min(len(places), len(X) - first)
+        for t in range(len(roots)):
+            for i in range(rows):
+                places[i] = roots[t]
+            moving = nodes[roots[t], FEATURE] >= 0
+            while moving:
+                moving = False
+                for i in range(rows):
+                    at = places[i]
+                    feature = peek(nodes, 4 * at + FEATURE)
+                    x = peek(X, (first + i) * X.shape[1] + max(feature, 0))
+                    child = peek(nodes, 4 * at + LEFT + (x > peek(numbers, at)) + (MISSING - LEFT) * (x != x))
+                    places[i] = at = at + (child - at) * (feature >= 0)
+                    moving |= peek(nodes, 4 * at + FEATURE) >= 0
+            for i in range(rows):
+                out[t, first + i] = peek(numbers, places[i])
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +116,7 @@ class BorrowedTrees(Members):
     def values(self, view: tuple[Array, Array], which: slice) -> Array:
         (nodes, X), roots = view, self.roots[which].copy()
         out = np.empty((len(roots), len(X)))
-        _descend(nodes, for_kernel(self.numbers), roots, X, out)
+        _descend(nodes, for_kernel(self.numbers), roots, X, np.empty(_ROWS_AT_ONCE, np.int64), out)
         return out
 
     def importances(self, credit: Array, width: int) -> Array:

@@ -110,7 +110,8 @@ class Columns:
             zeros = self.total - np.bincount(X.indices, stored, self.count)
             squares = np.bincount(X.indices, stored * (X.data - mean[X.indices]) ** 2, self.count)
             squares = squares + np.where(zeros > TIE * self.total, zeros, 0) * mean**2
-            return mean, np.where(squares < self.total * (TIE * mean) ** 2, 0, squares), weighted @ X
+            squares[squares < self.total * (TIE * mean) ** 2] = 0
+            return mean, squares, weighted @ X - weighted.sum() * mean
         origin = X[self._first].astype(np.float64) * self._centred
 
         def tile(rows: slice, atoms: slice) -> Array:

@@ -83,7 +83,8 @@ class GramPursuit:
         """The chosen columns are centred, so the others need not be."""
         X, mean, weight = self.columns.X, self.columns.mean[chosen], self.columns.weight[:, None]
         if is_sparse(X):
-            return ((dense(X[:, chosen]) - mean) * weight).T @ X
+            centred = (dense(X[:, chosen]) - mean) * weight  # up to rounding, which far means would magnify
+            return centred.T @ X - np.outer(centred.sum(axis=0), self.columns.mean)
         return self.columns.tiled(
             lambda rows, atoms: ((X[rows, chosen] - mean) * weight[rows]).T @ X[rows, atoms]
         )
