@@ -10,7 +10,7 @@ import pytest
 from distributed import Client, wait
 from numpy.testing import assert_array_equal
 
-from stagewise import GradientBoostingRegressor
+from stagewise import GradientBoostingRegressor, StagewiseRegressor
 from stagewise.estimators import checkpoints
 
 CLUSTER = {"n_workers": 2, "threads_per_worker": 1}
@@ -56,8 +56,8 @@ def killer(client, victim, at=4):
 
 @pytest.mark.parametrize("victim", [0, 1])
 def test_a_killed_worker_changes_nothing(client, victim):
-    callback, heard = killer(client, victim)
-    assert_array_equal(fit(halves(client), callbacks=callback), fit(ROWS))
+    expected, (callback, heard) = fit(ROWS), killer(client, victim)
+    assert_array_equal(fit(halves(client), callbacks=callback), expected)
     assert heard == list(range(1, 11))
 
 
@@ -122,8 +122,6 @@ def test_two_fits_at_once_on_workers_of_one_thread(client):
 
 
 def test_a_time_limit_counts_the_time_to_compute_partitions(client):
-    from stagewise import StagewiseRegressor
-
     def slow(block):
         time.sleep(0.3)
         return block

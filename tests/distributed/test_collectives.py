@@ -23,6 +23,7 @@ def placed(client, blocks):
 
 @settings(derandomize=True, max_examples=15, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.lists(st.tuples(st.integers(0, 6), st.integers(0, 9)), min_size=1, max_size=14))
+@pytest.mark.filterwarnings("ignore:Do not use the `random` module")  # Dask's threads do
 @pytest.mark.parametrize("everywhere", [False, True])
 def test_every_row_has_one_holder_and_all_holders_agree(client, monkeypatch, everywhere, blocks):
     monkeypatch.setattr(driver, "ROWS_PER_HOLDER", 2)

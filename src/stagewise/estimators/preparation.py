@@ -108,13 +108,13 @@ class Preparation:
             return targets.label_matrix(target, name).astype(np.float32)
         return targets.class_numbers(target, self.classes, name).astype(np.float32)[None]
 
-    def _tables(self) -> Any:
-        """The pieces of X, without the rows of weight zero."""
-        start = 0
+    def _tables(self, rows: Array | None = None) -> Any:
+        """The pieces of X, without the rows of weight zero; or only these `rows` of what is left."""
+        start, kept = 0, self.kept if rows is None else rows if self.kept is None else self.kept[rows]
         for piece in self.data.X if isinstance(self.data.X, Pieces) else [self.data.X]:
             stop = start + row_count(piece)
-            if self.kept is not None:
-                piece = take_rows(piece, self.kept[slice(*np.searchsorted(self.kept, [start, stop]))] - start)
+            if kept is not None:
+                piece = take_rows(piece, kept[slice(*np.searchsorted(kept, [start, stop]))] - start)
             if row_count(piece):
                 yield piece
             start = stop
@@ -126,11 +126,11 @@ class Preparation:
         return (len(parts) > 1 and union(parts)) or parts[0]
 
     def _matrix(self, schema: Schema, estimator: str) -> Matrix:
-        def encoded() -> Any:
-            return (schema.encode(table, estimator=estimator) for table in self._tables())
+        def encoded(rows: Array | None = None) -> Any:
+            return (schema.encode(table, estimator=estimator) for table in self._tables(rows))
 
         if isinstance(self.data.X, Pieces):
-            return Blocks((self.y.shape[1], len(schema.sources)), encoded)
+            return Blocks((self.y.shape[1], len(schema.sources)), encoded, encoded)
         return next(encoded())
 
     def _groups(self) -> Array | None:

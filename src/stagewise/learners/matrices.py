@@ -18,6 +18,8 @@ class Blocks:
 
     shape: tuple[int, int]
     read: Callable[[], Iterator[Array]]
+    pick: Callable[[Array], Iterator[Array]] | None = None
+    """Reads only the rows at some rising positions, where that is cheaper."""
 
 
 def is_sparse(X: Matrix) -> bool:
@@ -66,6 +68,8 @@ def take_rows(X: Matrix, rows: Array) -> Matrix:
     if not isinstance(X, Blocks):
         return X if len(rows) == X.shape[0] else X[rows]
     parts = [np.empty((0, X.shape[1]), np.float32)]
+    if X.pick is not None:
+        return np.concatenate([*parts, *X.pick(rows)])
     for start, block in blocks_of(X):
         first, last = np.searchsorted(rows, [start, start + len(block)])
         parts.append(block[rows[first:last] - start])
