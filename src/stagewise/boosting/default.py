@@ -88,8 +88,8 @@ def _enriched(bench: Workbench, given: TreeSettings, oversight: Oversight) -> Wo
         leftovers, strength = pilot(31, 200_000)
         combinations = [] if oversight.over(problem.peers) else leftovers.combinations(strength)
     if np.count_nonzero(numeric) > 1 and not oversight.over(problem.peers):
-        leftovers, strength = pilot(4, 20_000)  # small trees leave slanted boundaries in plain view
-        arithmetic = leftovers.arithmetic(strength * numeric)
+        leftovers, strength = pilot(2, 20_000)  # stumps leave every interaction in plain view
+        arithmetic = leftovers.arithmetic(strength, numeric)
     if oversight.over(problem.peers) or not (combinations or len(arithmetic)):
         return bench
     return Workbench(judges, bench.in_time, given.seed, oversight.threads, combinations, arithmetic)

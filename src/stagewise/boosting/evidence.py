@@ -1,18 +1,21 @@
 """Finding derived features that explain what a first model left over on held-out rows."""
 
-from itertools import combinations, product
+import heapq
+from collections.abc import Callable
+from itertools import combinations
+from typing import Any
 
 import numpy as np
 
 from stagewise.boosting.derived import OPERATIONS
 from stagewise.boosting.problem import Problem
-from stagewise.boosting.statistics import Levels, pulls
+from stagewise.boosting.statistics import Levels, cells_of, pulls
 from stagewise.learners.matrices import take_rows
 from stagewise.learners.trees.edges import find_edges
 from stagewise.runtime.arrays import Array
 
 _MOST_CATEGORIES, _MOST_COMBINATIONS, _BEAM, _LONGEST = 16, 12, 4, 4
-_MOST_NUMBERS, _MOST_ARITHMETIC = 8, 8
+_MOST_NUMBERS, _MOST_ARITHMETIC = 12, 8
 _LEAST_Z, _LEAST_Z_OF_NUMBERS = 4.0, 1.5
 
 
@@ -35,9 +38,7 @@ class Leftovers:
         sums = np.array([np.bincount(codes, pull) for pull in self.pulls])
         own, own_codes = self.pulls, codes
         if self.groups is not None:
-            _, first, cell = np.unique(
-                self.groups * np.int64(0x2545F4914F6CDD1D) + codes, return_index=True, return_inverse=True
-            )
+            _, first, cell = np.unique(cells_of(self.groups, codes), return_index=True, return_inverse=True)
             own, own_codes = np.array([np.bincount(cell, pull) for pull in self.pulls]), codes[first]
         own, row_shrink = np.square(own), shrink[own_codes]
         squares = np.array([np.bincount(own_codes, square) for square in own])
@@ -65,29 +66,39 @@ class Leftovers:
                 tuple(sorted({*one, f})) for one in best for f in features if f not in one and one in evidence
             }
             candidates = sorted(one for one in longer if np.prod(levels[list(one)] + 1.0) < 2.0**62)
-        chosen: list[tuple[int, ...]] = []
-        for one in sorted(evidence, key=lambda one: -evidence[one])[: 4 * _MOST_COMBINATIONS]:
-            z, means = self.agreement(found_codes := codes(one))
-            if z > _LEAST_Z and len(chosen) < _MOST_COMBINATIONS:
-                chosen.append(one)
-                self.pulls = self.pulls - means[:, found_codes] / 2  # what is explained counts for less
-        return chosen
+        return self._pursue(evidence, codes, _LEAST_Z, _MOST_COMBINATIONS)
 
-    def arithmetic(self, strength: Array) -> Array:
-        """Differences, products and ratios of strong numeric features that explain the leftovers."""
-        ranked = np.argsort(-strength, kind="stable")[: min(np.count_nonzero(strength), 3 * _MOST_NUMBERS)]
+    def arithmetic(self, strength: Array, allowed: Array) -> Array:
+        """Differences, products and ratios of strong `allowed` features that explain the leftovers."""
+        ranked = np.argsort(-strength, kind="stable")
+        ranked = ranked[allowed[ranked]][: 3 * _MOST_NUMBERS]
         features = [f for f in ranked.tolist() if len(np.unique(self.X[:2000, f])) > 4][:_MOST_NUMBERS]
         columns = {feature: self.X[:, feature].astype(np.float64) for feature in features}
-        bins = int(np.clip(np.sqrt(len(self.X)) / 4, 4, 32))
-        found = {}
-        for (a, b), operation in product(combinations(features, 2), range(len(OPERATIONS))):
+        bins = int(np.clip(np.sqrt(len(self.X)) / 2, 4, 40))
+
+        def codes(one: tuple[int, ...]) -> Array:
             with np.errstate(all="ignore"):
-                values = OPERATIONS[operation](columns[a], columns[b])
-            edges = find_edges(values[:: -(-len(values) // 2000)], None, bins)
-            codes = (values > edges[:, None]).sum(axis=0, dtype=np.uint8)
-            found[operation, a, b] = self.agreement(codes.astype(np.intp))[0]
-        chosen: dict[tuple[int, int], int] = {}
-        for operation, a, b in sorted(found, key=lambda one: -found[one]):
-            if found[operation, a, b] > _LEAST_Z_OF_NUMBERS and len(chosen) < _MOST_ARITHMETIC:
-                chosen.setdefault((a, b), operation)
-        return np.array([(operation, a, b) for (a, b), operation in chosen.items()], np.int64).reshape(-1, 3)
+                values = OPERATIONS[one[0]](columns[one[1]], columns[one[2]])
+            edges = find_edges(values[:: -(-len(values) // 1000)], None, bins)
+            return (values > edges[:, None]).sum(axis=0, dtype=np.uint8).astype(np.intp)
+
+        candidates = [(k, *pair) for pair in combinations(features, 2) for k in range(len(OPERATIONS))]
+        evidence = {one: self.agreement(codes(one))[0] for one in candidates}
+        chosen = self._pursue(evidence, codes, _LEAST_Z_OF_NUMBERS, _MOST_ARITHMETIC)
+        return np.array(chosen, np.int64).reshape(-1, 3)
+
+    def _pursue(
+        self, evidence: dict[Any, float], codes: Callable[[Any], Array], least: float, most: int
+    ) -> list[Any]:
+        """Take the best candidate again and again. What those before it explain counts for less."""
+        chosen: list[Any] = []
+        waiting = sorted((-z, one) for one, z in evidence.items() if z > least)
+        while waiting and len(chosen) < most:
+            one = heapq.heappop(waiting)[1]
+            z, means = self.agreement(found := codes(one))
+            if z > least and waiting and z < -waiting[0][0]:
+                heapq.heappush(waiting, (-z, one))
+            elif z > least:
+                chosen.append(one)
+                self.pulls = self.pulls - means[:, found] / 2
+        return chosen

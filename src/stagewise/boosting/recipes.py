@@ -40,7 +40,7 @@ def tree_recipe(name: str, problem: Problem, given: TreeSettings) -> TreeRecipe:
         max_depth=None,
         max_leaf_nodes=leaves,
         min_samples_leaf=min(4, 1 + rows // 25),
-        max_features=0.4,
+        max_features=0.5,
         subsample=0.8,
         l2=3.0 if problem.loss.unit_hessian else 1.0,
         category_smoothing=10.0,
@@ -49,6 +49,8 @@ def tree_recipe(name: str, problem: Problem, given: TreeSettings) -> TreeRecipe:
         least = min(2, settings.min_samples_leaf)
         settings = replace(settings, random_cuts=True, max_features=1.0, min_samples_leaf=least, l2=1.0)
         rate *= 1.6
+    if rows > BLENDED_ROWS:  # with no rows to count, a row's derivatives still fit one word
+        settings = replace(settings, min_samples_leaf=1, min_child_weight=4.0)
     if problem.peers.count > 1:  # a round trip for each level, not for each leaf
         settings = replace(settings, max_depth=leaves.bit_length() + 1, max_leaf_nodes=None)
     seed = given.seed + 100_000 * (GREEDY, RANDOM, ON_KERNEL).index(name)
@@ -58,5 +60,5 @@ def tree_recipe(name: str, problem: Problem, given: TreeSettings) -> TreeRecipe:
 
 def pilot_recipe(problem: Problem, given: TreeSettings, leaves: int) -> TreeRecipe:
     """Greedy trees in a few long steps: enough to show what the table's own features leave over."""
-    settings = replace(tree_recipe(GREEDY, problem, given).settings, max_leaf_nodes=leaves)
+    settings = replace(tree_recipe(GREEDY, problem, given).settings, max_leaf_nodes=leaves, max_features=1)
     return TreeRecipe(settings, 0.3, Schedule(40, 4, 2e-3))

@@ -13,6 +13,7 @@ from stagewise.boosting.run import Run
 from stagewise.learners.kernels.embedding import Embedding
 from stagewise.learners.kernels.landmarks import LandmarkLearner, LandmarkSum
 from stagewise.learners.matrices import Matrix, even_blocks
+from stagewise.losses.quantile import weighted_quantile
 from stagewise.runtime.arrays import Array, expect
 from stagewise.runtime.hashing import uniforms
 from stagewise.runtime.threads import parallel_map, ranges
@@ -112,7 +113,7 @@ class _Sample:
     def _residual_size(self, weak: Array, run: Run[Any]) -> float:
         """A loss with no curvature has gradients of size 1, so its steps take their scale from here."""
         weight = (self.train * self.weight).reshape(-1)
-        return 2 * float(np.average(np.abs(run.y - run.scores).mean(axis=0), weights=weight))
+        return 1.5 * weighted_quantile(np.abs(run.y - run.scores).mean(axis=0), weight, 0.5)
 
 
 def boost_smoother(

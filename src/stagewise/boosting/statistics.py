@@ -35,6 +35,11 @@ class Levels:
         return cls(features, radices, distinct, codes.astype(np.int32))
 
 
+def cells_of(groups: Array, codes: Array) -> Array:
+    """A key for each pair of a group and a level."""
+    return groups * np.int64(0x2545F4914F6CDD1D) + codes
+
+
 def pulls(problem: Problem, rows: Array | slice, scores: Array) -> Array:
     """The negative gradients at some rows, for the outputs that vary most, scaled to a mean square of 1."""
     gradient, hessian = np.empty(scores.shape), np.empty(scores.shape)
@@ -96,19 +101,16 @@ class CrossFitter:
         )
 
     def _counts(self, levels: Levels) -> Array:
-        counts = np.bincount(levels.codes[: self.problem.size], minlength=len(levels.keys) + 1)
-        return self.problem.peers.reduce(counts)
+        """Each level's training rows. A group counts once, or its size could give its target away."""
+        codes, groups = levels.codes[: self.problem.size], self.problem.groups
+        if groups is not None:
+            codes = codes[np.unique(cells_of(groups, codes), return_index=True)[1]]
+        return self.problem.peers.reduce(np.bincount(codes, minlength=len(levels.keys) + 1))
 
     def counts(self, levels: Levels) -> Array:
-        """For each row, the training rows of its level apart from itself and its group."""
-        size, groups = self.problem.size, self.problem.groups
+        """For each row, the count of its level apart from itself."""
         counts = self._counts(levels)[levels.codes]
-        if groups is None:
-            counts[:size] -= 1
-        else:
-            own = groups * np.int64(0x2545F4914F6CDD1D) + levels.codes[:size]
-            _, inverse, shared = np.unique(own, return_inverse=True, return_counts=True)
-            counts[:size] -= shared[inverse]
+        counts[: self.problem.size] -= 1
         return counts
 
     def means(self, levels: Levels, number: int, fold: Fold) -> Array:

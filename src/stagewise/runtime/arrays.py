@@ -1,5 +1,6 @@
 """The array type, and the check that guards kernels against arrays from a file."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ def for_kernel(array: Array, dtype: DTypeLike | None = None) -> Array:
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Zeros that begin on a cache line. Memory is claimed only as it is touched."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     buffer = np.zeros(size + 64, np.uint8)
     start = -buffer.ctypes.data % 64
     return buffer[start : start + size].view(dtype).reshape(shape)
