@@ -72,7 +72,11 @@ class ForeignSystem(System):
             own = weight[rows] if counted else weight[rows] / weight[rows].mean()
             model.fit(self._X[rows], y[rows], sample_weight=own)
         else:
-            counts = weight if counted else bootstrap(weight, len(rows), np.random.RandomState(seed))
+            counts = (
+                weight
+                if counted
+                else bootstrap(weight / weight.max(), len(rows), np.random.RandomState(seed))
+            )
             rows = np.arange(len(weight)).repeat(counts.astype(np.intp))
             model.fit(self._X[rows], y[rows])
         values = _predict(model, self._X, self._codes)

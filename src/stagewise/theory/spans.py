@@ -56,14 +56,16 @@ def span_bounds(atoms: Any, kind: str = "regression") -> tuple[float, float]:
             f"{_LARGEST_DECOMPOSITION:.0e}."
         )
     left, singular, right = np.linalg.svd(matrix, full_matrices=False)
-    if singular[-1] <= singular[0] * count * np.finfo(float).eps:
+    rounding = singular[0] * count * np.finfo(float).eps
+    if singular[-1] <= rounding:
         return 0.0, 0.0
+    sure = 1 - rounding / singular[-1]  # a lower bound can be tight, so rounding must not lift it
     answer = np.abs(matrix @ right[-1]).max()  # to the weakest direction, as a trial residual
     if kind == "regression":
-        return float(singular[-1] ** 2 / count), float(answer**2)
+        return float((sure * singular[-1]) ** 2 / count), float(answer**2)
     inverse = (left / singular) @ right
     lower = max(singular[-1] / math.sqrt(count * points), 1 / np.abs(inverse).sum())
-    return float(lower), float(answer / np.abs(right[-1]).sum())
+    return float(sure * lower), float(answer / np.abs(right[-1]).sum())
 
 
 def _read(atoms: Any, kind: str) -> Array:
