@@ -30,10 +30,10 @@ def fit(rows, rounds=10, **arguments):
     return model.fit(rows[:, :3], rows[:, 3], **arguments).predict(ROWS[:, :3])
 
 
-def halves(client, make=lambda k: np.split(ROWS, 2)[k], **placing):
+def halves(client, make=lambda k: np.split(ROWS, 2)[k]):
     """An array with one block on each worker."""
     workers = sorted(client.nthreads())
-    placing = {"allow_other_workers": True, "pure": False} | placing
+    placing = {"allow_other_workers": True, "pure": False}
     return stacked([client.submit(make, k, workers=[workers[k]], **placing) for k in range(2)])
 
 
@@ -74,11 +74,11 @@ def test_partitions_that_are_rebuilt_differently_are_refused(client):
         fit(rows, callbacks=killer(client, 1)[0])
 
 
-def test_partitions_that_no_worker_may_rebuild_are_no_hang(client):
-    rows, (callback, _) = halves(client, allow_other_workers=False), killer(client, 1)
+def test_partitions_that_no_worker_may_compute_are_no_hang(client):
+    rows = da.from_delayed(client.submit(np.ones, (9, 4), resources={"gone": 1}), (9, 4), float)
     with dask.config.set({"distributed.comm.timeouts.connect": "1s"}):
         with pytest.raises(RuntimeError, match="no Dask worker has been able"):
-            fit(rows, callbacks=callback)
+            fit(rows)
 
 
 def interrupt_at(stop):

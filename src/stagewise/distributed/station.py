@@ -1,7 +1,7 @@
 """One worker's end of a fit: its links to the other workers and to the client.
 
 A link is one of Dask's own comms, opened to the address at which the other worker already listens. It stays
-open and carries no replies, which makes an exchange about three times as quick as a call to an actor.
+open and carries no replies, which makes a small exchange about twice as quick as a call to an actor.
 """
 
 import asyncio
