@@ -12,7 +12,7 @@ from stagewise.learners.matrices import Matrix
 from stagewise.learners.systems import Members, Total
 from stagewise.losses.exponential import ExponentialLoss
 from stagewise.runtime.arrays import Array, expect, for_kernel
-from stagewise.tables.columns import Cached
+from stagewise.runtime.records import Cached
 
 
 @dataclass(frozen=True, eq=False)

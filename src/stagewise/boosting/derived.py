@@ -8,6 +8,7 @@ import numpy as np
 
 from stagewise.learners.trees.team import TreeSettings
 from stagewise.runtime.arrays import Array, expect, expect_within
+from stagewise.runtime.records import Cached
 
 OPERATIONS = (np.subtract, np.multiply, np.divide)
 _DIRECT_KEYS = 2**20
@@ -23,7 +24,7 @@ def combined_keys(codes: list[Array], radices: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Statistic:
+class Statistic(Cached):
     """A table of `values`, one row for each of the rising `keys` of some categorical `features`.
 
     The last row of `values` is for the combinations that the fit did not see.

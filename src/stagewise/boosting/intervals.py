@@ -40,6 +40,8 @@ class Calibration:
     def __post_init__(self) -> None:
         expect(self.scores, "conformity scores", np.float64, None, None)
         expect(self.features, "noise features", np.int64, None)
+        if not (self.scores.size and type(self.count) is int and self.scores.shape[1] <= self.count < 2**40):
+            raise ValueError("the conformity scores do not match their count")
         if self.noise is not None and (self.noise.output_count, self.noise.feature_count) != (
             len(self.scores),
             len(self.features) + len(self.scores),

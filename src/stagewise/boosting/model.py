@@ -14,13 +14,14 @@ from stagewise.learners.trees.forest import Forest
 from stagewise.losses.links import INVERSE
 from stagewise.runtime.arrays import Array, expect, expect_within
 from stagewise.runtime.blas import serial_blas
+from stagewise.runtime.records import Cached
 from stagewise.runtime.threads import parallel_map, ranges
 
 _CHUNK_ROWS, _CHUNK_CELLS = 4096, 2**21
 
 
 @dataclass(frozen=True, eq=False)
-class TableModel:
+class TableModel(Cached):
     """`forest` and `smoother` see the table's features followed by the `derived` ones."""
 
     link: str
@@ -57,9 +58,6 @@ class TableModel:
         if self.derived is not None or self.smoother is not None or self.forest.walk is None:
             return None
         return (1, self.width), self.base[:, None].copy(), self.forest.walk.nodes
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "shortcut"}
 
     def raw(self, X: Matrix, threads: int = 1) -> Array:
         """Scores of shape (outputs, rows) for a float matrix, dense or CSR."""

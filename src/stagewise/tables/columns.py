@@ -1,23 +1,17 @@
 """What one of the user's columns is, and the features that it becomes."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.records import Cached
 
 KINDS = ("number", "boolean", "category", "datetime", "duration")
 CALENDAR_PARTS = ("month", "day", "weekday", "day_of_year", "hour")
 _DAY = 86_400
-
-
-class Cached:
-    """A dataclass whose cached properties stay out of pickles."""
-
-    def __getstate__(self: Any) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from stagewise.runtime.arrays import Array
-from stagewise.tables.columns import Cached, Column
+from stagewise.runtime.records import Cached
+from stagewise.tables.columns import Column
 from stagewise.tables.containers import (
     Container,
     as_slice,

@@ -14,7 +14,7 @@ from stagewise.learners.kernels.nodes import Nodes
 from stagewise.learners.kernels.nystrom import NystromSmoother
 from stagewise.learners.kernels.smoothers import DEVIATIONS, ExactSmoother, Matrix, Smoother
 from stagewise.runtime.arrays import Array, expect, expect_within
-from stagewise.tables.columns import Cached
+from stagewise.runtime.records import Cached
 
 MOST_EXACT = 4096
 MOST_ROUNDS = 10**6

@@ -16,6 +16,7 @@ from stagewise.learners.trees.tree import HIGH, LANE, LEFT, LOW, RIGHT, SLOT, SU
 from stagewise.learners.trees.walking import Walk, prepare_walk, walk
 from stagewise.runtime.arrays import Array, expect, expect_within, for_kernel
 from stagewise.runtime.jit import kernel
+from stagewise.runtime.records import Cached
 from stagewise.runtime.threads import parallel_map, ranges
 from stagewise.runtime.vectors import peek
 
@@ -92,7 +93,7 @@ def _score(
 
 
 @dataclass(frozen=True, eq=False)
-class Forest:
+class Forest(Cached):
     """Trees end to end. Tree t has splits `starts[t]:starts[t + 1]`, and leaves from `starts[t] + t` on.
 
     `splits` has the columns of a `Tree` up to SLOT, with a feature in place of LANE. `values` include the
@@ -179,9 +180,6 @@ class Forest:
 
     def scaled(self, factor: float) -> "Forest":
         return replace(self, values=self.values * factor, gains=self.gains * factor)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name in self.__dataclass_fields__}
 
     @property
     def round_count(self) -> int:
