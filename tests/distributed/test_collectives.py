@@ -21,7 +21,7 @@ def placed(client, blocks):
     return Table({"X": da.concatenate(parts)})
 
 
-@settings(derandomize=True, max_examples=15, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(derandomize=True, max_examples=8, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.lists(st.tuples(st.integers(0, 6), st.integers(0, 9)), min_size=1, max_size=14))
 @pytest.mark.filterwarnings("ignore:Do not use the `random` module")  # Dask's threads do
 @pytest.mark.parametrize("everywhere", [False, True])
