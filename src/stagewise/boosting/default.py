@@ -1,7 +1,7 @@
 """The default model: trees and a kernel smoother, boosted on the same folds and blended."""
 
 import math
-import time
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,9 +10,18 @@ from stagewise.boosting.evidence import Leftovers
 from stagewise.boosting.folds import Judges, time_ordered
 from stagewise.boosting.members import KernelMember, TreeMember, fit_kernel
 from stagewise.boosting.model import TableModel
-from stagewise.boosting.oversight import Oversight
+from stagewise.boosting.oversight import Oversight, Schedule
 from stagewise.boosting.problem import Problem
-from stagewise.boosting.recipes import BLENDED_ROWS, GREEDY, ON_KERNEL, RANDOM, pilot_recipe, tree_recipe
+from stagewise.boosting.recipes import (
+    BLENDED_ROWS,
+    GREEDY,
+    ON_KERNEL,
+    RANDOM,
+    TreeRecipe,
+    hurried,
+    pilot_recipe,
+    tree_recipe,
+)
 from stagewise.boosting.results import Member, Result, mean_by_row
 from stagewise.boosting.workbench import Workbench
 from stagewise.learners.matrices import is_sparse
@@ -21,7 +30,7 @@ from stagewise.learners.trees.team import TreeSettings
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.blas import serial_blas
 
-_ROWS_FOR_EVIDENCE = 300
+_ROWS_FOR_EVIDENCE, _ROUNDS_FOR_EVIDENCE, _TIMED_ROUNDS = 300, 400, 2
 _SHARE_FOR_FOLDS, _SHARE_FOR_FOLDS_IN_TIME = 0.8, 0.5  # of a time limit; the rest brings in all rows
 
 AnyMember = TreeMember | KernelMember
@@ -33,15 +42,17 @@ def fit_default(judges: Judges, given: TreeSettings, oversight: Oversight) -> Re
     in_time = judges.holds_training_rows and problem.peers.count == 1 and time_ordered(judges.folds)
     if deadline < math.inf and judges.holds_training_rows:
         share = _SHARE_FOR_FOLDS_IN_TIME if in_time else _SHARE_FOR_FOLDS
-        oversight.deadline -= (1 - share) * max(0.0, deadline - time.monotonic())
+        oversight.deadline -= (1 - share) * max(0.0, oversight.remaining())
     alone = _why_greedy_alone(problem)
     with serial_blas():
         bench = Workbench(judges, in_time, given.seed, oversight.threads)
-        if not (alone or is_sparse(problem.X)) and judges.total >= _ROWS_FOR_EVIDENCE:
+        recipe = tree_recipe(GREEDY, problem, given)
+        rounds = _affordable_rounds(bench, recipe, oversight)
+        if rounds < _ROUNDS_FOR_EVIDENCE:
+            recipe = hurried(recipe, rounds)
+        elif not (alone or is_sparse(problem.X)) and judges.total >= _ROWS_FOR_EVIDENCE:
             bench = _enriched(bench, given, oversight)
-        members: list[AnyMember] = [
-            greedy := TreeMember(GREEDY, bench, tree_recipe(GREEDY, problem, given), oversight)
-        ]
+        members: list[AnyMember] = [greedy := TreeMember(GREEDY, bench, recipe, oversight)]
         if not alone and judges.total:
             members += _others(greedy, given, oversight)
         importances = bench.derived.credit(greedy.forest().importances())
@@ -69,6 +80,20 @@ def _why_no_kernel(problem: Problem, given: TreeSettings) -> str | None:
     if is_sparse(problem.X):
         return "The kernel smoother needs a dense table, so the blend has only trees."
     return None
+
+
+def _affordable_rounds(bench: Workbench, recipe: TreeRecipe, oversight: Oversight) -> float:
+    """About how many rounds of `recipe` there is time for, judged by a trial."""
+    if oversight.deadline == math.inf:
+        return math.inf
+    bench.bins  # noqa: B018 (made now, so that the trial does not time it)
+    before = oversight.remaining()
+    TreeMember(
+        "trial", bench, replace(recipe, schedule=Schedule(_TIMED_ROUNDS)), Oversight(oversight.threads)
+    )
+    after = oversight.remaining()
+    rounds = np.array([_TIMED_ROUNDS * after / max(before - after, 1e-9)])
+    return float(bench.judges.problem.peers.reduce(rounds, np.minimum)[0])
 
 
 def _enriched(bench: Workbench, given: TreeSettings, oversight: Oversight) -> Workbench:

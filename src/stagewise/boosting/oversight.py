@@ -62,9 +62,13 @@ class Oversight:
     """Whether a callback has asked to stop."""
     _compiled: float = field(default_factory=compile_seconds, init=False)
 
+    def remaining(self) -> float:
+        """Seconds until the deadline."""
+        return self.deadline - time.monotonic() + compile_seconds() - self._compiled
+
     def over(self, peers: Peers) -> bool:
         """Whether time is up or a callback has asked to stop, for any holder of rows."""
-        late = time.monotonic() - compile_seconds() + self._compiled > self.deadline
+        late = self.remaining() < 0
         if peers.count > 1 and (self.callbacks or self.deadline < math.inf):
             self.halted, late = peers.reduce(np.array([self.halted, late]), np.logical_or).tolist()
         return self.halted or late

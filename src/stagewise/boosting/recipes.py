@@ -12,6 +12,7 @@ BLENDED_ROWS = 4_000_000
 """Past this many rows the other members add little to greedy trees, and would double the memory."""
 _SMALL_ROWS, _ROWS_FOR_ALL_FOLDS, _LARGE_ROWS, _HELD_ROWS = 8000, 60_000, 150_000, 100_000
 _MOST_ROUNDS = 5000
+_DISTANCE = 12  # rounds times rate, by when trees have usually made most of their gain
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,16 @@ def tree_recipe(name: str, problem: Problem, given: TreeSettings) -> TreeRecipe:
     seed = given.seed + 100_000 * (GREEDY, RANDOM, ON_KERNEL).index(name)
     schedule = Schedule(_MOST_ROUNDS, round(1 / rate), tolerance=5e-4)
     return TreeRecipe(replace(settings, seed=seed), RisingRate(rate, 80, 0.3), schedule)
+
+
+def hurried(recipe: TreeRecipe, rounds: float) -> TreeRecipe:
+    """The recipe with steps long enough to get most of the way in about this many rounds."""
+    rate = min(0.5, _DISTANCE / max(rounds, 1))
+    return (
+        recipe
+        if isinstance(recipe.rate, RisingRate) and rate <= recipe.rate.first
+        else replace(recipe, rate=rate)
+    )
 
 
 def pilot_recipe(problem: Problem, given: TreeSettings, leaves: int) -> TreeRecipe:

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
+from stagewise.boosting.imprint import Imprint
 from stagewise.boosting.intervals import Calibration
 from stagewise.boosting.model import TableModel
 from stagewise.boosting.results import HeldOut
@@ -17,10 +18,21 @@ from stagewise.estimators.lazy import lazy_for_dask
 from stagewise.estimators.scoring import predictions
 from stagewise.learners.matrices import Matrix
 from stagewise.learners.trees.walking import walk
-from stagewise.runtime.arrays import Array
+from stagewise.runtime.arrays import Array, expect, expect_within
 from stagewise.runtime.threads import thread_count
 from stagewise.tables.schema import Schema
 
+_ATTRIBUTES: dict[str, Any] = {
+    "schema_": Schema,
+    "model_": TableModel,
+    "held_out_": HeldOut | None,
+    "calibration_": Calibration | None,
+    "imprint_": Imprint,
+    "members_": list,
+    "history_": dict,
+    "notes_": list,
+    "uses_offset_": bool,
+}
 _FLOATS = {np.dtype(np.float32), np.dtype(np.float64)}
 _ARRAY = np.ndarray  # looking it up in NumPy shows in the time for one row
 
@@ -43,6 +55,17 @@ class TableEstimator(TableFitter):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_choice("handle_unknown", self.handle_unknown, ["missing", "error"])
+
+    def _check_loaded(self) -> None:
+        for name, kind in _ATTRIBUTES.items():
+            if not isinstance(vars(self)[name], kind):
+                raise ValueError(f"{name} has the wrong type")
+        schema, model, calibration = self.schema_, self.model_, self.calibration_
+        if (len(schema.sources), schema.width) != (model.width, vars(self)["n_features_in_"]):
+            raise ValueError("the model does not match its columns")
+        expect(vars(self)["feature_importances_"], "feature_importances_", np.float64, schema.width)
+        if calibration is not None:
+            expect_within(calibration.features, "a feature of the noise model", 0, model.width)
 
     def _encode(self, X: Any) -> Matrix:
         if "model_" not in vars(self):

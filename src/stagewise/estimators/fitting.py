@@ -183,13 +183,6 @@ class TableFitter(Saveable, ABC):
             raise ValueError(f"quantile must be below 1, and several must rise; not {self.quantile!r}.")
         return QuantileLoss(levels)
 
-    def _check_loaded(self) -> None:
-        fitted = vars(self)
-        if len(fitted["schema_"].sources) != fitted["model_"].width or not isinstance(
-            fitted["model_"], TableModel
-        ):
-            raise ValueError("the model does not match its columns")
-
 
 def _held_out(result: Result, preparation: Preparation, oversight: Oversight) -> dict[str, Any]:
     """The out-of-fold scores, by the user's row numbers, and the calibration that they give."""

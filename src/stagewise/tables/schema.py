@@ -29,6 +29,7 @@ __all__ = ["RECORDS", "Column", "Schema", "as_vector", "listing", "row_count", "
 MOST_COLUMNS = 2**26
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _FEW_ROWS = 16  # up to here, a loop over cells beats a library call for each column
+_FEW_LEVELS = 20_000  # pandas converts all of a category's levels to give one cell
 _BLOCK_CELLS = 2**21  # of a mixed table, this many numbers are copied at a time
 
 
@@ -137,11 +138,9 @@ class Schema(Cached):
             return self._encode_sparse(X, estimator)
         table = open_container(X)
         order = self._align(table, estimator)
-        if (
-            table.rows <= _FEW_ROWS
-            and (out := self._encode_cells(table, order, unseen == "error")) is not None
-        ):
-            return out
+        if table.rows <= _FEW_ROWS and self._most_levels <= _FEW_LEVELS:
+            if (out := self._encode_cells(table, order, unseen == "error")) is not None:
+                return out
         return self._encode_columns(table, order, unseen == "error")
 
     def _name(self, position: int) -> str:
@@ -158,6 +157,10 @@ class Schema(Cached):
     def _coded(self) -> dict[int, Column]:
         """The columns whose features are not their own values."""
         return {position: column for position, column in self.special.items() if column.kind != "boolean"}
+
+    @cached_property
+    def _most_levels(self) -> int:
+        return max((len(column.levels) for column in self.special.values()), default=0)
 
     @cached_property
     def _uncoded(self) -> Array:

@@ -266,7 +266,7 @@ class Forest(Cached):
                 for first in range(0, trees, step):
                     _score(compiled, first, min(first + step, trees), columns, start, stop, scores, scratch)
 
-        threads = min(threads, rows * (trees + X.shape[1]) // _WORK_PER_THREAD, rows // BLOCK)
+        threads = min(threads, rows * (trees + len(self.search.features)) // _WORK_PER_THREAD, rows // BLOCK)
         if threads <= 1:
             score((0, rows))
         else:

@@ -84,7 +84,10 @@ def find_split(c: Any, growth: Growth, index: int, histogram: Array, offer: Any,
                 best = worth_of_split(judge, left_a, left_b, direction)
             else:
                 for at in range(low * WIDTH, size, WIDTH):
-                    a, b = a + load(cells, at, WIDTH), b + load(cells, second + at, WIDTH)
+                    found = load(cells, second + at, WIDTH)
+                    if not count(found != 0):  # most bins of a small node are empty
+                        continue
+                    a, b = a + load(cells, at, WIDTH), b + found
                     worth = worth_of_split(judge, a, b, direction)
                     cut = select(worth > best, at, cut)
                     best = select(worth > best, worth, best)
