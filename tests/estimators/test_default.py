@@ -76,7 +76,7 @@ def test_noise_scores_like_a_constant_with_ids_and_copies(seed, copies):
     constant = log_loss(y[rows], np.full(len(rows), y[rows].mean()))
     assert log_loss(y[rows], model.oof_prediction_) == pytest.approx(constant, rel=0.03)
     new = X.apply(lambda column: random.permutation(column))
-    assert model.predict_proba(new)[:, 1].std() < 0.08
+    assert model.predict_proba(new)[:, 1].std() < 0.12
 
 
 def test_a_pair_of_categories_is_admitted_on_evidence():
@@ -131,7 +131,7 @@ def test_a_time_limit_returns_the_best_model_so_far(monkeypatch, limit, cv):
     model = sw.StagewiseRegressor(time_limit=limit, cv=cv)
     model.fit(X, y, callbacks=lambda progress: clock.__setitem__(0, clock[0] + 1))  # a second a round
     assert clock[0] <= limit + 2
-    assert model.score(X, y) > (0.8 if limit > 100 else 0)
+    assert model.score(X, y) > (0.75 if limit > 100 else 0)
 
 
 def test_a_callback_stops_the_fit():

@@ -73,7 +73,7 @@ class TreeMember:
             bench.bins,
             schedule if bench.judges.total else Schedule(1),
             oversight,
-            kernel and kernel.starts[:-1],
+            None if kernel is None else kernel.starts[:-1],
         )
 
     def _boost(
@@ -126,7 +126,7 @@ class TreeMember:
             [self.bench.whole_bins] * count,
             Schedule(rounds),
             oversight,
-            self.kernel and self.kernel.starts[-1:] * count,
+            None if self.kernel is None else self.kernel.starts[-1:] * count,
             shapes,
         )
         if outcome.rounds == rounds:

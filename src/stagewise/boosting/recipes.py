@@ -11,6 +11,7 @@ GREEDY, RANDOM, KERNEL, ON_KERNEL = "trees", "random trees", "kernel", "trees on
 BLENDED_ROWS = 4_000_000
 """Past this many rows the other members add little to greedy trees, and would double the memory."""
 _SMALL_ROWS, _ROWS_FOR_ALL_FOLDS, _LARGE_ROWS, _HELD_ROWS = 8000, 60_000, 150_000, 100_000
+_ROWS_FOR_SPLITS = 1_500_000  # enough to choose any split; leaf values still come from all rows
 _MOST_ROUNDS = 5000
 _DISTANCE = 12  # rounds times rate, by when trees have usually made most of their gain
 
@@ -42,7 +43,7 @@ def tree_recipe(name: str, problem: Problem, given: TreeSettings) -> TreeRecipe:
         max_leaf_nodes=leaves,
         min_samples_leaf=min(4, 1 + rows // 25),
         max_features=0.5,
-        subsample=0.8,
+        subsample=min(0.8, _ROWS_FOR_SPLITS / rows),
         l2=3.0 if problem.loss.unit_hessian else 1.0,
         category_smoothing=10.0,
     )

@@ -41,7 +41,7 @@ class HeldOutLoss(StoppingRule):
         least: int = 0,
         peers: Peers = ALONE,
     ) -> None:
-        self.least = least
+        self.least, self._separable = least, metric is None and tolerance > 0 and runs[0].loss.separable
         self.patience, self.metric, self.tolerance, self.peers = patience, metric, tolerance, peers
         self._weight = self._total([exact_sum(run.held_weight) for run in runs])
         self._mark, self._marked_round = math.inf, 0
@@ -67,7 +67,12 @@ class HeldOutLoss(StoppingRule):
         self.history.append(loss)
         if first or rounds <= self.least or loss < self.best:
             self.best_round, self.best, self.best_scores = rounds, loss, scores
-        at_stake = min(abs(loss) + abs(self.history[0]) / 100, 10 * abs(self.history[0] - loss))
-        if first or loss < self._mark - self.tolerance * at_stake:
+        if first or loss < self._mark - self._least_gain(loss):
             self._mark, self._marked_round = loss, rounds
         return rounds - self._marked_round >= self.patience
+
+    def _least_gain(self, loss: float) -> float:
+        first = self.history[0]
+        if self._separable and loss < min(first, 1) / 50:  # all but perfect: the rest is ever more confidence
+            return loss / 10
+        return self.tolerance * min(abs(loss) + abs(first) / 100, 10 * abs(first - loss))

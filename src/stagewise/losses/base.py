@@ -20,6 +20,9 @@ class Loss(ABC):
     unit_hessian = False
     """True if the Hessian is 1 everywhere, so that `derivatives` need not write it."""
 
+    separable = False
+    """True if, on rows that can be told apart perfectly, the loss falls for ever without reaching zero."""
+
     max_step = 8.0
     """The longest Newton step that a leaf may take, before shrinkage, unless the Hessian is 1."""
 

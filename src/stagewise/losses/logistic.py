@@ -23,6 +23,7 @@ class LogisticLoss(Loss):
     """Log loss of targets in {0, 1}, summed over the targets."""
 
     link = "logit"
+    separable = True
 
     def derivatives(self, y: Array, raw: Array, gradient: Array, hessian: Array) -> None:
         _derivatives(y, raw, gradient, hessian)

@@ -39,6 +39,7 @@ class SoftmaxLoss(Loss):
     """Log loss of one target that holds class numbers, with a score for each class."""
 
     link = "softmax"
+    separable = True
 
     def __init__(self, classes: int) -> None:
         self.classes = classes

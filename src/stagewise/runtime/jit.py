@@ -1,6 +1,5 @@
 """How kernels are compiled and cached."""
 
-import contextlib
 import functools
 import hashlib
 import logging
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from numba import njit
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, NullCache
 
 _SOURCES = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (stagewise[\w.]*) import", re.MULTILINE)
@@ -29,11 +28,25 @@ def _digest(module: str) -> str:
 
 
 @functools.cache
-def _announce() -> None:
-    logging.getLogger("stagewise").warning("stagewise: compiling for this machine; later runs skip this.")
+def _announce(cached: bool) -> None:
+    later = (
+        "later runs skip this" if cached else "set NUMBA_CACHE_DIR to a writable folder to do that only once"
+    )
+    logging.getLogger("stagewise").warning("stagewise: compiling for this machine; %s.", later)
 
 
-class _Cache(FunctionCache):
+class _NoCache(NullCache):
+    """Announces and times each compilation. Alone, it serves where no cache can be written."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        _announce(isinstance(self, _Cache))
+        self._began = time.monotonic()
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        _COMPILE_TIMES.append(time.monotonic() - self._began)
+
+
+class _Cache(FunctionCache, _NoCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._cache_file._source_stamp = (self._cache_file._source_stamp, _digest(function.__module__))
@@ -43,13 +56,11 @@ class _Cache(FunctionCache):
         with self._guard_against_spurious_io_errors():
             if (compiled := self._load_overload(sig, target_context)) is not None:
                 return compiled
-        _announce()
-        self._began = time.monotonic()
-        return None
+        return _NoCache.load_overload(self, sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         super().save_overload(sig, data)
-        _COMPILE_TIMES.append(time.monotonic() - self._began)
+        _NoCache.save_overload(self, sig, data)
 
 
 def compile_seconds() -> float:
@@ -63,8 +74,10 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     A kernel releases the GIL, allocates nothing and returns no array: callers pass the outputs in.
     """
     compiled = njit(**_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process
+    try:
         compiled._cache = _Cache(function)
+    except RuntimeError:  # nowhere to write
+        compiled._cache = _NoCache()
     return compiled
 
 
