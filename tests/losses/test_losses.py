@@ -35,7 +35,9 @@ def test_derivatives_agree_with_numerical_ones(name, seed):
         below, at, above = (loss.values(y, raw + way * step) for way in (-1, 0, 1))
         smooth = np.abs(raw[k] - y[0]) > 1e-3
         np.testing.assert_allclose(((above - below) / 2e-4)[smooth], scale * gradient[k][smooth], atol=1e-4)
-        if not loss.unit_hessian:
+        if name == "huber":  # its parabola touches the loss again on the other side of the target
+            np.testing.assert_allclose(hessian * (raw - y), gradient)
+        elif not loss.unit_hessian:
             np.testing.assert_allclose((above - 2 * at + below) / 1e-8, hessian[k], rtol=1e-4, atol=1e-5)
 
 

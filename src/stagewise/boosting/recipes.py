@@ -56,8 +56,9 @@ def tree_recipe(name: str, problem: Problem, given: TreeSettings) -> TreeRecipe:
     if problem.peers.count > 1:  # a round trip for each level, not for each leaf
         settings = replace(settings, max_depth=leaves.bit_length() + 1, max_leaf_nodes=None)
     seed = given.seed + 100_000 * (GREEDY, RANDOM, ON_KERNEL).index(name)
-    schedule = Schedule(_MOST_ROUNDS, round(1 / rate), tolerance=5e-4)
-    return TreeRecipe(replace(settings, seed=seed), RisingRate(rate, 80, 0.3), schedule)
+    period, tolerance = (200, 2e-4) if rows <= _LARGE_ROWS else (80, 5e-4)
+    schedule = Schedule(_MOST_ROUNDS, round(1 / rate), tolerance)
+    return TreeRecipe(replace(settings, seed=seed), RisingRate(rate, period, 0.3), schedule)
 
 
 def hurried(recipe: TreeRecipe, rounds: float) -> TreeRecipe:

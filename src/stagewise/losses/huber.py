@@ -7,19 +7,23 @@ from stagewise.losses.quantile import typical_deviation, weighted_quantile
 from stagewise.runtime.arrays import Array
 
 _EFFICIENT = 1.345 * 1.4826  # median deviations at which the loss is 95% efficient for Gaussian data
+_LONGEST_STEP = 8  # in units of delta, so that a leaf of outliers cannot run after them
 
 
 class HuberLoss(Loss):
-    """Squared error up to `delta` and linear beyond. By default `delta` follows the target's spread."""
+    """Squared error up to `delta` and linear beyond. By default `delta` follows the target's spread.
+
+    The linear part has no curvature, so the Hessian is that of the least parabola above the loss.
+    """
 
     name = "huber"
-    unit_hessian = True
 
     def __init__(self, delta: float | Array | None = None) -> None:
         if delta is not None and not np.all(np.asarray(delta) > 0):
             raise ValueError(f"delta must be positive, not {delta!r}.")
         self._adapts = delta is None
         self.delta = np.reshape(1.0 if delta is None else delta, (-1, 1))
+        self.max_step = _LONGEST_STEP * float(self.delta.max())
 
     def adapted(self, y: Array, weight: Array) -> Loss:
         if not self._adapts:
@@ -27,7 +31,8 @@ class HuberLoss(Loss):
         return HuberLoss(_EFFICIENT * np.array([typical_deviation(target, weight) for target in y]))
 
     def derivatives(self, y: Array, raw: Array, gradient: Array, hessian: Array) -> None:
-        np.subtract(raw, y, out=gradient).clip(-self.delta, self.delta, out=gradient)
+        np.abs(np.subtract(raw, y, out=gradient), out=hessian).clip(min=self.delta, out=hessian)
+        gradient *= np.divide(self.delta, hessian, out=hessian)
 
     def values(self, y: Array, raw: Array) -> Array:
         distance = np.abs(raw - y)

@@ -8,6 +8,7 @@ import json
 import lzma
 import re
 import zipfile
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
@@ -82,14 +83,15 @@ def _named(names: list[str]) -> list[str]:
     return names
 
 
-class Format:
-    """An opened file. `batches` may be called again and again, and gives at least the named columns."""
+class Format(ABC):
+    """An opened file."""
 
     types: dict[str, pa.DataType]
     separator: str | None = None
 
+    @abstractmethod
     def batches(self, names: list[str]) -> Iterator[pa.Table]:
-        raise NotImplementedError
+        """At least the named columns. It may be called again and again."""
 
 
 class Delimited(Format):
