@@ -53,15 +53,15 @@ def fit_default(judges: Judges, given: TreeSettings, oversight: Oversight) -> Re
         elif not (alone or is_sparse(problem.X)) and judges.total >= _ROWS_FOR_EVIDENCE:
             bench = _enriched(bench, given, oversight)
         members: list[AnyMember] = [greedy := TreeMember(GREEDY, bench, recipe, oversight)]
+        importances = greedy.forest().importances()
         if not alone and judges.total:
-            members += _others(greedy, given, oversight)
-        importances = bench.derived.credit(greedy.forest().importances())
+            members += _others(greedy, importances, given, oversight)
         weights = blend_weights(judges, [member.outcome.scores for member in members])
     oversight.deadline = deadline
     for weight, member in zip(weights, members, strict=True):
         if weight and isinstance(member, TreeMember) and judges.holds_training_rows:
             member.take_all_rows(weight, oversight)
-    result = _result(bench, members, weights, importances)
+    result = _result(bench, members, weights, bench.derived.credit(importances))
     result.notes += filter(None, [alone or _why_no_kernel(problem, given)])
     return result
 
@@ -120,13 +120,15 @@ def _enriched(bench: Workbench, given: TreeSettings, oversight: Oversight) -> Wo
     return Workbench(judges, bench.in_time, given.seed, oversight.threads, combinations, arithmetic)
 
 
-def _others(greedy: TreeMember, given: TreeSettings, oversight: Oversight) -> list[AnyMember]:
+def _others(
+    greedy: TreeMember, importances: Array, given: TreeSettings, oversight: Oversight
+) -> list[AnyMember]:
     """The members after the first, in the order of what they usually add, while there is time."""
     bench, problem = greedy.bench, greedy.bench.judges.problem
     members: list[AnyMember] = []
     kernel = None
     if not (_why_no_kernel(problem, given) or oversight.over(problem.peers)):
-        kernel = fit_kernel(bench, greedy.forest().importances(), given.seed, oversight)
+        kernel = fit_kernel(bench, importances, given.seed, oversight)
         members += filter(None, [kernel])
     # The kernel and its trees do without arithmetic, so that the blend has a choice.
     for name, start in (ON_KERNEL, kernel), (RANDOM, None):

@@ -9,7 +9,7 @@ from stagewise.learners.trees.team import TreeSettings
 
 GREEDY, RANDOM, KERNEL, ON_KERNEL = "trees", "random trees", "kernel", "trees on kernel"
 BLENDED_ROWS = 4_000_000
-"""Past this many rows the other members add little to greedy trees, and would double the memory."""
+"""Past this many rows there are only greedy trees, to bound the memory."""
 _SMALL_ROWS, _ROWS_FOR_ALL_FOLDS, _LARGE_ROWS, _HELD_ROWS = 8000, 60_000, 150_000, 100_000
 _ROWS_FOR_SPLITS = 1_500_000  # enough to choose any split; leaf values still come from all rows
 _MOST_ROUNDS = 5000

@@ -16,7 +16,7 @@ from stagewise.runtime.arrays import Array
 from stagewise.runtime.peers import collective_property
 from stagewise.runtime.threads import parallel_map
 
-_SAMPLE_ROWS = 256
+_SAMPLE_ROWS, _BINS = 256, 255
 FEW_LEVELS = 12
 """Trees split a category with up to this many levels directly. One with more becomes statistics."""
 
@@ -32,7 +32,6 @@ class Workbench:
         threads: int,
         combinations: Sequence[tuple[int, ...]] = (),
         arithmetic: Array | None = None,
-        max_bins: int = 255,
     ) -> None:
         problem = judges.problem
         self.judges, self.in_time, self.threads = judges, in_time, threads
@@ -57,7 +56,7 @@ class Workbench:
             lambda job: self.statistics(*job), enumerate(judges.folds), 1 if serial else threads
         )
         self.layout: Layout = find_layout(
-            problem, self.matrix(self._statistics[-1]), self.level_counts, max_bins, threads, self.replaced
+            problem, self.matrix(self._statistics[-1]), self.level_counts, _BINS, threads, self.replaced
         )
 
     @property
