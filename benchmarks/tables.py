@@ -15,7 +15,7 @@ import pyarrow as pa
 from harness import THREADS, best_time, print_header, print_row
 from pyarrow import csv, json, parquet
 
-from stagewise.tables.files import read_table
+from stagewise.io.files import read_table
 from stagewise.tables.schema import Schema, take_rows
 
 RNG = np.random.default_rng(0)

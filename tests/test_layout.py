@@ -8,9 +8,10 @@ from pathlib import Path
 import stagewise
 
 ROOT = Path(stagewise.__file__).parent
-LAYERS = (
-    "cli report export estimators storage distributed boosting learners losses tables theory runtime".split()
-)
+LAYERS = """
+    cli report export estimators storage distributed boosting learners losses
+    io tables theory runtime
+""".split()
 
 
 def imported_layers(path):

@@ -18,8 +18,8 @@ import stagewise as sw
 from stagewise.cli import run
 from stagewise.cli.roles import Roles
 from stagewise.cli.training import load_training
-from stagewise.tables import formats
-from stagewise.tables.files import TableFile
+from stagewise.io import formats
+from stagewise.io.files import TableFile
 
 ROWS = 150
 

@@ -17,8 +17,8 @@ import stagewise as sw
 from stagewise.cli.roles import Roles
 from stagewise.cli.training import load_training
 from stagewise.estimators.preparation import Pieces
-from stagewise.tables import formats, grids, profiles, spool
-from stagewise.tables.files import TableFile
+from stagewise.io import formats, grids, profiles, spool
+from stagewise.io.files import TableFile
 
 FEATURES = ["age", "power", "region", "start"]
 

@@ -9,10 +9,10 @@ import pyarrow as pa
 
 import stagewise
 from stagewise.cli.roles import Roles
+from stagewise.io.files import ReadOptions, TableFile
 from stagewise.runtime.arrays import Array
-from stagewise.tables.files import ReadOptions, TableFile
+from stagewise.runtime.notes import note
 from stagewise.tables.levels import LevelMatcher
-from stagewise.tables.options import note
 from stagewise.tables.schema import Column, Schema
 
 _NO_OFFSET = {"offset": None, "exposure": None}

@@ -13,10 +13,10 @@ import pyarrow as pa
 from stagewise.cli.reading import Reading, survey
 from stagewise.cli.roles import Roles
 from stagewise.cli.training import Training
+from stagewise.io.files import TableFile
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.extras import require
-from stagewise.tables.files import TableFile
-from stagewise.tables.options import note
+from stagewise.runtime.notes import note
 from stagewise.tables.schema import Schema, as_vector, union
 
 WAIT_SECONDS = 20

@@ -9,9 +9,9 @@ import typer
 
 from stagewise.cli.flags import check_output
 from stagewise.cli.terminal import tell
+from stagewise.io.options import ReadOptions
 from stagewise.runtime.extras import require
 from stagewise.runtime.files import replacing
-from stagewise.tables.options import ReadOptions
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -35,8 +35,8 @@ class Job:
     """One input table, with outputs that are checked before any work is done."""
 
     def __init__(self, data: Path, options: ReadOptions, output: Path | None, picture: Path | None) -> None:
-        from stagewise.tables.files import find_files, read_table
-        from stagewise.tables.writing import check_format
+        from stagewise.io.files import find_files, read_table
+        from stagewise.io.writing import check_format
 
         if output is not None:
             check_format(output)
@@ -115,7 +115,7 @@ class Job:
         """Write the kept columns and the results, and draw each panel. A failure changes neither file."""
         import pyarrow as pa
 
-        from stagewise.tables.writing import write_table
+        from stagewise.io.writing import write_table
 
         columns = {} if kept is None else dict(zip(kept.column_names, kept.columns, strict=True))
         for name, values in results:

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from stagewise.cli.flags import Data, Exposure, Model, Offset, column, find_columns
-from stagewise.tables.options import ReadOptions, note
+from stagewise.io.options import ReadOptions
+from stagewise.runtime.notes import note
 
 if TYPE_CHECKING:
     from stagewise.cli.labelled import Batch

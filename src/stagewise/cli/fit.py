@@ -10,13 +10,13 @@ import typer
 
 from stagewise.cli.flags import Data, Exposure, Offset, check_output, column, find_columns
 from stagewise.cli.terminal import progress, say
-from stagewise.tables.options import ReadOptions
+from stagewise.io.options import ReadOptions
 
 if TYPE_CHECKING:
     from stagewise.cli.roles import Roles
     from stagewise.cli.settings import Settings
     from stagewise.cli.training import Training
-    from stagewise.tables.files import TableFile
+    from stagewise.io.files import TableFile
 
 
 class Task(StrEnum):
@@ -79,7 +79,7 @@ def command(
     from stagewise.cli.settings import Settings
     from stagewise.cli.summary import describe, summarize
     from stagewise.cli.training import load_validation
-    from stagewise.tables.files import TableFile
+    from stagewise.io.files import TableFile
 
     plain = {"scoring": scoring, "time_limit": time_limit, "random_state": seed, "n_jobs": threads}
     settings = Settings(loss, quantile, class_weight, monotone, interactions, folds, bool(exposure), plain)
@@ -117,7 +117,7 @@ def command(
 
 
 def _default_output(data: Path) -> Path:
-    from stagewise.tables.formats import split_suffix
+    from stagewise.io.formats import split_suffix
 
     if not data.exists():  # a glob
         return Path("stagewise.model")

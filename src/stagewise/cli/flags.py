@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from stagewise.io.options import ReadOptions
 from stagewise.runtime.files import StrPath
-from stagewise.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from stagewise.tables.files import TableFile
+    from stagewise.io.files import TableFile
 
 Data = Annotated[
     Path, typer.Argument(help="A CSV, Parquet, JSON Lines or Excel file, a folder, or a quoted glob.")

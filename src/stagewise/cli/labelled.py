@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from stagewise.cli.applying import feature_batches, kind_to_read, offset_roles, shift, target_count
 from stagewise.cli.roles import Screen, floats, times
+from stagewise.io.files import TableFile
 from stagewise.runtime.arrays import Array
-from stagewise.tables.files import TableFile
 from stagewise.tables.levels import LevelMatcher
 from stagewise.tables.schema import Column, as_vector, take_rows
 

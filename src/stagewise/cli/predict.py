@@ -8,13 +8,13 @@ import typer
 
 from stagewise.cli.flags import Data, Exposure, Model, Offset, check_output, column, find_columns
 from stagewise.cli.terminal import tell
-from stagewise.tables.options import ReadOptions
+from stagewise.io.options import ReadOptions
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from stagewise.cli.answers import Answers
-    from stagewise.tables.files import TableFile
+    from stagewise.io.files import TableFile
 
 
 def command(
@@ -43,7 +43,7 @@ def command(
     """Write a prediction for each row of a table, in order."""
     from stagewise.cli.answers import Answers
     from stagewise.cli.applying import load_predictor, open_for
-    from stagewise.tables.writing import check_format, write_batches
+    from stagewise.io.writing import check_format, write_batches
 
     if output is not None:
         check_format(output)

@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stagewise.cli.roles import NO_LABEL, SINGLE_ROLES, Roles, Screen, floats
+from stagewise.io.files import TableFile
+from stagewise.io.profiles import MOST_COUNTED, Profile
+from stagewise.io.spool import Spool
 from stagewise.runtime.arrays import Array
-from stagewise.tables.files import TableFile
 from stagewise.tables.levels import respell, usual_letter_case
-from stagewise.tables.profiles import MOST_COUNTED, Profile
 from stagewise.tables.schema import listing
-from stagewise.tables.spool import Spool
 from stagewise.tables.values import from_arrow, kind_of, to_keys, to_numpy
 
 _FEW_LABELS = 10

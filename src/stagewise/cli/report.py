@@ -9,10 +9,10 @@ import stagewise
 from stagewise.cli.evaluate import Skip, Targets, Weight, joined
 from stagewise.cli.flags import Exposure, Model, Offset, check_output, find_columns
 from stagewise.cli.terminal import say
-from stagewise.tables.options import ReadOptions
+from stagewise.io.options import ReadOptions
 
 if TYPE_CHECKING:
-    from stagewise.tables.files import TableFile
+    from stagewise.io.files import TableFile
 
 
 def command(

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stagewise.runtime.arrays import Array
-from stagewise.tables.options import note
+from stagewise.runtime.notes import note
 from stagewise.tables.values import decoded, from_arrow, kind_of, to_floats
 
 NO_LABEL = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")

@@ -7,10 +7,10 @@ import numpy as np
 
 from stagewise.cli.applying import remembered
 from stagewise.cli.terminal import print_table
+from stagewise.io.files import TableFile
 from stagewise.report.scores import encode_targets, score_table
 from stagewise.runtime.arrays import Array
-from stagewise.tables.files import TableFile
-from stagewise.tables.options import note
+from stagewise.runtime.notes import note
 
 
 def print_scores(

@@ -7,7 +7,7 @@ import typer
 from stagewise.cli.curves import Bandwidth, Job, Output, Picture
 from stagewise.cli.flags import Data, column
 from stagewise.cli.terminal import tell
-from stagewise.tables.options import ReadOptions
+from stagewise.io.options import ReadOptions
 
 
 def command(

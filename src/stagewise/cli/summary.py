@@ -8,7 +8,7 @@ from stagewise.cli.scores import print_scores
 from stagewise.cli.terminal import print_table, say
 from stagewise.cli.training import Training
 from stagewise.estimators.scoring import predictions, probabilities
-from stagewise.tables.options import note
+from stagewise.runtime.notes import note
 from stagewise.tables.schema import listing
 
 _MOST_LINES = 100

@@ -13,10 +13,10 @@ from stagewise.cli.labelled import labelled_batches
 from stagewise.cli.reading import Reading, survey
 from stagewise.cli.roles import Roles, times
 from stagewise.estimators.preparation import Pieces
+from stagewise.io.files import TableFile
+from stagewise.io.spool import Spool, sort_batches
 from stagewise.runtime.arrays import Array
-from stagewise.tables.files import TableFile
 from stagewise.tables.schema import Schema, as_vector, take_rows, union
-from stagewise.tables.spool import Spool, sort_batches
 from stagewise.tables.values import from_arrow, to_keys
 
 

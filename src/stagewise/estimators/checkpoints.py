@@ -18,8 +18,8 @@ from stagewise.losses.base import Loss
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.files import StrPath
 from stagewise.runtime.hashing import uniforms
+from stagewise.runtime.notes import note
 from stagewise.storage.archive import read_archive, write_archive
-from stagewise.tables.options import note
 
 INTERVAL = 5.0
 """Seconds between writes, at least."""

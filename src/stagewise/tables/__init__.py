@@ -1,1 +1,1 @@
-"""Files and dataframes to arrays: schema, categories, dates."""
+"""Dataframes and arrays to features: schema, categories, dates."""

@@ -6,8 +6,9 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stagewise.runtime.notes import note
+from stagewise.runtime.text import fold
 from stagewise.tables.columns import Column
-from stagewise.tables.options import fold, note
 from stagewise.tables.values import spell
 
 

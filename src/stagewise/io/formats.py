@@ -18,9 +18,10 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
+from stagewise.io import grids
+from stagewise.io.options import ReadOptions
 from stagewise.runtime.extras import require
-from stagewise.tables import grids
-from stagewise.tables.options import ReadOptions, note
+from stagewise.runtime.notes import note
 from stagewise.tables.schema import listing
 from stagewise.tables.values import from_numpy, spell, without_extension
 

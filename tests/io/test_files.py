@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from stagewise.tables import formats
-from stagewise.tables.files import ReadOptions, TableFile, read_table, write_table
+from stagewise.io import formats
+from stagewise.io.files import ReadOptions, TableFile, read_table, write_table
 
 CLEAN = "town,price,day\nZürich,1234.5,2024-03-25\nOslo,-2.25,2024-12-02\nOslo,,2023-01-15\n"
 EXPECTED = {

@@ -1,10 +1,6 @@
-"""What a user can say about a file that does not explain itself, and the channel for remarks on one."""
+"""What a user can say about a file that does not explain itself."""
 
-import logging
-import unicodedata
 from dataclasses import dataclass
-
-note = logging.getLogger("stagewise").warning
 
 
 @dataclass(frozen=True)
@@ -29,8 +25,3 @@ class ReadOptions:
             "".encode(self.encoding)
         except LookupError:
             raise ValueError(f"--encoding {self.encoding} is not a known encoding.") from None
-
-
-def fold(text: str) -> str:
-    """What is left of a name or a level when letter case, outer spaces and Unicode form are ignored."""
-    return unicodedata.normalize("NFKC", text).strip().casefold()

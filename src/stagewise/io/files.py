@@ -16,14 +16,15 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from stagewise.io.formats import FORMATS, Delimited, JsonLines, Parquet, common_type, split_suffix
+from stagewise.io.options import ReadOptions
+from stagewise.io.spellings import parse
+from stagewise.io.survey import RIVALS, Survey
+from stagewise.io.writing import write_batches, write_table
 from stagewise.runtime.files import StrPath
+from stagewise.runtime.text import fold
 from stagewise.runtime.threads import parallel_map
-from stagewise.tables.formats import FORMATS, Delimited, JsonLines, Parquet, common_type, split_suffix
-from stagewise.tables.options import ReadOptions, fold
 from stagewise.tables.schema import listing
-from stagewise.tables.spellings import parse
-from stagewise.tables.survey import RIVALS, Survey
-from stagewise.tables.writing import write_batches, write_table
 
 __all__ = ["ReadOptions", "TableFile", "find_files", "read_table", "write_batches", "write_table"]
 

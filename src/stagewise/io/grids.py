@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stagewise.io.spellings import MISSING
 from stagewise.runtime.arrays import Array
-from stagewise.tables.options import note
-from stagewise.tables.spellings import MISSING
+from stagewise.runtime.notes import note
 
 Row = Sequence[str]
 HEAD_ROWS, TAIL_ROWS = 200, 100

@@ -6,8 +6,9 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stagewise.tables.options import ReadOptions, note
-from stagewise.tables.spellings import MISSING, first_unreadable, holds, tidy, try_parse
+from stagewise.io.options import ReadOptions
+from stagewise.io.spellings import MISSING, first_unreadable, holds, tidy, try_parse
+from stagewise.runtime.notes import note
 
 _CANDIDATES = {
     None: (".", ",", "true", "ymd", "dmy", "mdy", "clock", "text"),

@@ -13,9 +13,9 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stagewise.io.formats import COMPRESSIONS, split_suffix
 from stagewise.runtime.extras import require
 from stagewise.runtime.files import StrPath, replacing
-from stagewise.tables.formats import COMPRESSIONS, split_suffix
 from stagewise.tables.values import decoded
 
 _SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t", ".tab": "\t"}
