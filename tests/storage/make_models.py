@@ -1,12 +1,19 @@
 """Write the saved models of the current format, with their predictions. Run this once for each new format."""
 
 import json
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import KFold
+from sklearn.tree import ExtraTreeRegressor
 
 import stagewise as sw
+from stagewise.losses import TweedieLoss
 from stagewise.storage.archive import FORMAT
 
 
@@ -18,7 +25,11 @@ def inputs(rows=360):
     table["shop"], table["kind"] = [f"s{n}" for n in k % 13], [f"k{n}" for n in k // 13 % 5]
     table["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(k * 7 % 360, "D")
     y = 4 * np.sin(8 * a * b) + 2 * np.sin(k % 65 * 1.7) ** 3 + noise / 2
-    return {"table": table, "numbers": np.column_stack([a, b]), "line": a[:, None]}, y
+    zoned = table[["a", "kind"]].assign(store=[f"t{n}" for n in np.where(k % 4, k % 20, k)])
+    zoned["moment"] = pd.Timestamp("2021-01-01", tz="Europe/Berlin") + pd.to_timedelta(k * 37, "h")
+    tables = {"table": table, "numbers": np.column_stack([a, b]), "line": a[:, None], "zoned": zoned}
+    tables["file"] = table.drop(columns="day")
+    return tables, y
 
 
 def outputs(model, X):
@@ -27,18 +38,39 @@ def outputs(model, X):
     for method in "predict", "predict_proba", "predict_interval", "predict_set", "explain", "pdf", "cdf":
         if hasattr(model, method) and (getattr(model, "calibration_", True) or "predict_" not in method):
             found[method] = np.asarray(getattr(model, method)(X[:8])).tolist()
+    if hasattr(model, "oof_prediction_"):
+        found["oof_prediction_"] = model.oof_prediction_[:8].tolist()
     return found
 
 
-def main():
-    tables, y = inputs()
-    labels, few = np.array(["low", "mid", "high"])[np.digitize(y, [0, 3])], {"n_estimators": 5}
+def squares(y, raw):
+    return raw - y, np.ones(len(y))
 
-    quantiles = {"loss": "quantile", "quantile": [0.2, 0.8], "max_depth": 2, "cv": 2}
-    fits = {
+
+def fits(tables, y):
+    """For each file's name: the estimator, the name of its input, and its target."""
+    labels = np.array(["low", "mid", "high"])[np.digitize(y, [0, 3])]
+    few = {"n_estimators": 5}
+    small = {"n_estimators": 5, "max_depth": 2}
+    quantiles = {"loss": "quantile", "quantile": [0.2, 0.8], "cv": 2}
+    k = np.arange(len(y))
+    hours = tables["zoned"]["moment"].dt.hour.to_numpy()
+    by_clock = 3 * tables["line"][:, 0] + np.sin(hours / 24 * 2 * np.pi) + np.sin(k % 20 * 1.7) + y / 20
+    return {
         "StagewiseRegressor": (sw.StagewiseRegressor(cv=2), "table", y),
+        "StagewiseRegressor-zoned": (sw.StagewiseRegressor(cv=2), "zoned", by_clock),
         "StagewiseClassifier": (sw.StagewiseClassifier(cv=2), "numbers", y > 1),
-        "GradientBoostingRegressor": (sw.GradientBoostingRegressor(**few, **quantiles), "table", y),
+        "GradientBoostingRegressor": (sw.GradientBoostingRegressor(**small, **quantiles), "table", y),
+        "GradientBoostingRegressor-code": (
+            sw.GradientBoostingRegressor(**small, loss=squares, cv=KFold(2)),
+            "numbers",
+            y,
+        ),
+        "GradientBoostingRegressor-tweedie": (
+            sw.GradientBoostingRegressor(**small, loss=TweedieLoss(1.3), cv=2),
+            "zoned",
+            by_clock.clip(min=0),
+        ),
         "GradientBoostingClassifier": (
             sw.GradientBoostingClassifier(**few, max_depth=3, cv=2),
             "table",
@@ -46,17 +78,45 @@ def main():
         ),
         "AdaBoostRegressor": (sw.AdaBoostRegressor(**few), "numbers", y),
         "AdaBoostClassifier": (sw.AdaBoostClassifier(**few), "table", labels),
+        "AdaBoostClassifier-signs": (sw.AdaBoostClassifier("experts", **few), "numbers", y > 1),
+        "AdaBoostClassifier-cells": (sw.AdaBoostClassifier(quantize=4, **few), "numbers", y > 1),
         "LSBoostRegressor": (sw.LSBoostRegressor(**few), "numbers", y),
+        "LSBoostRegressor-steps": (sw.LSBoostRegressor("tanh", **few), "numbers", y),
+        "LSBoostRegressor-trees": (sw.LSBoostRegressor(ExtraTreeRegressor(max_depth=2), **few), "numbers", y),
+        "LSBoostRegressor-lines": (sw.LSBoostRegressor(Ridge(), **few), "numbers", y),
         "MatchingPursuit": (sw.MatchingPursuit(), "numbers", y),
         "KernelBoostRegressor": (sw.KernelBoostRegressor(bandwidth=0.2, **few), "line", y),
         "BoostedDensity": (sw.BoostedDensity(), "line", None),
     }
-    folder, expected = Path(__file__).parent / "models" / str(FORMAT), {}
+
+
+def fit_by_command(table, y, path):
+    with tempfile.TemporaryDirectory() as folder:
+        data = Path(folder) / "table.csv"
+        table.assign(sold=np.where(y > 1, "yes", "no")).to_csv(data, index=False)
+        arguments = ["fit", data, "--target", "sold", "--folds", "2", "--threads", "1", "--output", path]
+        subprocess.run([sys.executable, "-m", "stagewise.cli", *arguments], check=True)
+
+
+def main():
+    """Add the files that the current format lacks. One that exists is never rewritten."""
+    tables, y = inputs()
+    folder = Path(__file__).parent / "models" / str(FORMAT)
     folder.mkdir(exist_ok=True)
-    for name, (model, kind, target) in fits.items():
-        model.fit(tables[kind], target).save(folder / f"{name}.model")
-        expected[name] = {"input": kind, "outputs": outputs(model, tables[kind])}
-    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+    listing = folder / "expected.json"
+    expected = json.loads(listing.read_text()) if listing.exists() else {}
+    plans = fits(tables, y) | {"StagewiseClassifier-command": (None, "file", y)}
+    for name, (model, kind, target) in plans.items():
+        path = folder / f"{name}.model"
+        if not path.exists():
+            expected.pop(name, None)
+            if model is None:
+                fit_by_command(tables[kind], target, path)
+            else:
+                model.fit(tables[kind], target).save(path)
+        recorded = expected.get(name, {}).get("outputs", {})
+        expected[name] = {"input": kind, "outputs": outputs(sw.load(path), tables[kind]) | recorded}
+    listing.write_text(json.dumps(expected) + "\n")
 
 
 if __name__ == "__main__":
