@@ -9,8 +9,8 @@ import stagewise
 
 ROOT = Path(stagewise.__file__).parent
 LAYERS = """
-    cli report export estimators storage distributed boosting learners losses
-    io tables theory runtime
+    cli report export estimators distributed boosting learners losses
+    io tables theory storage runtime
 """.split()
 
 
@@ -41,7 +41,7 @@ def test_imports_point_down():
 
 def test_learners_know_no_tables_and_no_losses():
     found = {layer for path in (ROOT / "learners").rglob("*.py") for layer in imported_layers(path)}
-    assert found == {"learners", "runtime"}
+    assert found == {"learners", "storage", "runtime"}
 
 
 def test_importing_the_package_imports_nothing_heavy():

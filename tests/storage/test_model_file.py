@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from sklearn.model_selection import TimeSeriesSplit
 
 import stagewise as sw
-from stagewise.storage.archive import FORMAT, ModelFileError, read_archive, write_archive
+from stagewise.storage.archive import FORMAT, ModelFileError, open_archive, write_archive
 from stagewise.storage.codec import decode, encode
 
 HERE = Path(__file__).parent
@@ -29,9 +29,11 @@ def expectation(path):
     return TABLES[expected["input"]], expected["outputs"]
 
 
-def test_every_estimator_has_a_saved_model_of_the_current_format():
+@pytest.mark.parametrize("folder", sorted({path.parent for path in SAVED}), ids=lambda folder: folder.name)
+def test_every_estimator_has_a_saved_model_in_the_latest_format(folder):
     estimators = {name for name in sw.__all__ if name[0].isupper()}
-    assert {path.stem for path in SAVED if path.parent.name == str(FORMAT)} == estimators
+    found = {path.stem.split("-")[0] for path in folder.glob("*.model")}
+    assert found == estimators if folder.name == str(FORMAT) else found <= estimators
 
 
 @every_model
@@ -90,9 +92,9 @@ def test_altered_contents_are_refused_or_harmless(path, tmp_path, rounds=60):
     """These files have valid checksums. One that opens may predict nonsense, but must not crash or hang."""
     X, random, refused = expectation(path)[0], np.random.default_rng(1), 0
     for _ in range(rounds):
-        content, arrays = read_archive(path)
+        content, arrays, version = open_archive(path)
         alter(content, arrays, random)
-        write_archive(tmp_path / "altered.model", content, arrays)
+        write_archive(tmp_path / "altered.model", content, arrays, version)
         try:
             model = sw.load(tmp_path / "altered.model")
         except ModelFileError:
@@ -156,5 +158,5 @@ values = st.recursive(
 @settings(derandomize=True, deadline=None)
 @given(values)
 def test_values_survive_the_codec(value):
-    content, arrays = encode(value, ())
-    assert decode(json.loads(json.dumps(content, allow_nan=False)), arrays, ()) == value
+    content, arrays = encode(value)
+    assert decode(json.loads(json.dumps(content, allow_nan=False)), arrays) == value

@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from stagewise.storage.codec import decode, encode
-from stagewise.tables.schema import RECORDS, Column, Schema, as_vector, row_count, take_rows, union
+from stagewise.tables.schema import Column, Schema, as_vector, row_count, take_rows, union
 
 NAN = np.nan
 MIXED = {
@@ -44,7 +44,7 @@ CONTAINERS = {
 
 
 def reloaded(schema):
-    return decode(*encode(schema, RECORDS), RECORDS)
+    return decode(*encode(schema))
 
 
 @pytest.mark.filterwarnings("ignore:invalid value encountered in cast")

@@ -13,8 +13,10 @@ from stagewise.learners.systems import Members, Total
 from stagewise.losses.exponential import ExponentialLoss
 from stagewise.runtime.arrays import Array, expect, for_kernel
 from stagewise.runtime.records import Cached
+from stagewise.storage.registry import record
 
 
+@record("ensemble", "members sizes base classes median bags")
 @dataclass(frozen=True, eq=False)
 class Committee(Cached):
     """A weighted sum, a weighted `median`, or a vote among `classes`. A round has a member for each bag."""

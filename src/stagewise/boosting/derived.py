@@ -9,6 +9,7 @@ import numpy as np
 from stagewise.learners.trees.team import TreeSettings
 from stagewise.runtime.arrays import Array, expect, expect_within
 from stagewise.runtime.records import Cached
+from stagewise.storage.registry import record
 
 OPERATIONS = (np.subtract, np.multiply, np.divide)
 _DIRECT_KEYS = 2**20
@@ -23,6 +24,7 @@ def combined_keys(codes: list[Array], radices: Array) -> Array:
     return keys
 
 
+@record("target_encoding", "features radices keys values")
 @dataclass(frozen=True, eq=False)
 class Statistic(Cached):
     """A table of `values`, one row for each of the rising `keys` of some categorical `features`.
@@ -61,6 +63,7 @@ class Statistic(Cached):
         return self.values.take(np.where(self.keys.take(rows, mode="clip") == keys, rows, -1), axis=0)
 
 
+@record("derived_features", "width arithmetic statistics sample")
 @dataclass(frozen=True, eq=False)
 class Derived:
     """Appends to `width` features first the results of `arithmetic`, then the columns of each statistic.

@@ -8,6 +8,7 @@ from stagewise.boosting.copies import hash_rows
 from stagewise.boosting.problem import Problem
 from stagewise.learners.matrices import Matrix
 from stagewise.runtime.arrays import Array, expect, expect_within
+from stagewise.storage.registry import record
 
 _ROWS = 10_000
 
@@ -18,6 +19,7 @@ def rounded_hashes(X: Matrix, y: Array) -> Array:
         return hash_rows(X.astype(np.float32, copy=False), y.T.astype(np.float32))
 
 
+@record("row_hashes", "size trained rows hashes")
 @dataclass(frozen=True, eq=False)
 class Imprint:
     """The `hashes` of some `rows` of a table of `size` rows, of which `trained` had a positive weight."""

@@ -15,6 +15,7 @@ from stagewise.learners.trees.team import TreeSettings
 from stagewise.losses.links import INVERSE
 from stagewise.losses.poisson import PoissonLoss
 from stagewise.runtime.arrays import Array, expect
+from stagewise.storage.registry import record
 
 _KEPT_SCORES = 4096
 _NOISE_ROWS, _NOISE_FOLDS, _LEAST_NOISE_ROWS = 20_000, 4, 50
@@ -23,6 +24,7 @@ _FLOOR = 0.05  # of the mean residual, added to every width
 _ROWS_FOR_SKEW = 1000
 
 
+@record("calibration", "scores count noise features")
 @dataclass(frozen=True, eq=False)
 class Calibration:
     """Evenly spaced order statistics of `count` conformity scores, one row for each target.

@@ -16,10 +16,12 @@ from stagewise.runtime.arrays import Array, expect, expect_within
 from stagewise.runtime.blas import serial_blas
 from stagewise.runtime.records import Cached
 from stagewise.runtime.threads import parallel_map, ranges
+from stagewise.storage.registry import record
 
 _CHUNK_ROWS, _CHUNK_CELLS = 4096, 2**21
 
 
+@record("model", "link base forest derived smoother")
 @dataclass(frozen=True, eq=False)
 class TableModel(Cached):
     """`forest` and `smoother` see the table's features followed by the `derived` ones."""

@@ -8,8 +8,10 @@ import numpy as np
 from stagewise.boosting.folds import Judges
 from stagewise.boosting.model import TableModel
 from stagewise.runtime.arrays import Array, expect, expect_within
+from stagewise.storage.registry import record
 
 
+@record("member_summary", "name weight rounds loss")
 @dataclass(frozen=True)
 class Member:
     """One boosted model of a blend. `loss` is its held-out loss, or its score with the sign changed."""
@@ -20,6 +22,7 @@ class Member:
     loss: float
 
 
+@record("row_scores", "size rows scores")
 @dataclass(frozen=True, eq=False)
 class HeldOut:
     """Scores, shape (outputs, len(rows)), for those of a table's `size` rows that were ever held out."""

@@ -17,6 +17,7 @@ from stagewise.losses.quantile import weighted_quantile
 from stagewise.runtime.arrays import Array, expect
 from stagewise.runtime.hashing import uniforms
 from stagewise.runtime.threads import parallel_map, ranges
+from stagewise.storage.registry import record
 
 _LANDMARKS, _SEARCH_LANDMARKS = 500, 200
 _MOST_ROWS, _MOST_SCORES = 100_000, 2**22
@@ -26,6 +27,7 @@ _SCHEDULE = Schedule(rounds=70, patience=4, tolerance=1e-3)
 _MARGIN = 0.25  # how far, as a share of their range, scores may pass those of the training rows
 
 
+@record("smoother", "embedding landmarks bounds")
 @dataclass(frozen=True, eq=False)
 class Smoother:
     """A landmark sum over embedded rows. Each output is clipped to its row of `bounds`."""

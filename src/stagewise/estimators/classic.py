@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -37,6 +37,14 @@ Runs = Callable[[Fold, int, int], Run[Any]]
 
 
 class ClassicEstimator(Saveable, ABC):
+    _saved: ClassVar[tuple[str, ...]] = (
+        *Saveable._saved,
+        "schema_",
+        "n_estimators_",
+        "feature_importances_",
+        "history_",
+        "notes_",
+    )
     schema_: Schema
     n_estimators: Any
     n_iter_no_change: Any

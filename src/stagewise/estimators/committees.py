@@ -9,25 +9,17 @@ from sklearn.base import is_classifier
 
 from stagewise.boosting.committee import Committee
 from stagewise.estimators.classic import ClassicEstimator
-from stagewise.estimators.coordinates import Scaling
 from stagewise.estimators.design import Design
-from stagewise.learners.borrowed import BorrowedLines, BorrowedTrees, is_linear, is_tree
-from stagewise.learners.dictionaries.cells import Cells, Grid
-from stagewise.learners.dictionaries.signs import Signs
-from stagewise.learners.dictionaries.steps import Steps
+from stagewise.learners.borrowed import is_linear, is_tree
 from stagewise.learners.foreign import Foreign
 from stagewise.learners.matrices import Matrix
-from stagewise.learners.trees.binning import Binner
-from stagewise.learners.trees.forest import Forest
-from stagewise.learners.trees.system import Trees
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.files import StrPath
 from stagewise.runtime.threads import thread_count
-from stagewise.tables.schema import RECORDS
-
-_MEMBERS = (Trees, Forest, Binner, Steps, Signs, Cells, BorrowedTrees, BorrowedLines)
+from stagewise.storage.registry import record
 
 
+@record("base_estimator", "name arguments")
 @dataclass(frozen=True)
 class Template:
     """An unfitted scikit-learn tree or linear model, as a parameter in a file."""
@@ -49,7 +41,16 @@ class CommitteeEstimator(ClassicEstimator):
     committee_: Committee
     classes_: Array
 
-    _records = (*RECORDS, *_MEMBERS, Committee, Design, Grid, Scaling, Template)
+    _saved = (
+        *ClassicEstimator._saved,
+        "design_",
+        "committee_",
+        "classes_",
+        "cells_per_axis_",
+        "estimator_weights_",
+        "estimator_errors_",
+        "stop_reason_",
+    )
 
     def _raw(self, X: Any) -> Array:
         matrix = self._matrix(X)

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from stagewise.estimators.numeric import binary_scale, finite_array
 from stagewise.runtime.arrays import Array, expect
+from stagewise.storage.registry import record
 from stagewise.tables.schema import Schema
 
 MOST_LEVELS = 256
@@ -44,6 +45,7 @@ def box_of(points: Array) -> Array:
     return np.array([points.min(axis=0), points.max(axis=0)])
 
 
+@record("scaling", "box centre scale")
 @dataclass(frozen=True)
 class Scaling:
     """Clamps each column to `box`, its training range, then shifts and scales it."""

@@ -14,6 +14,7 @@ from stagewise.estimators.numeric import finite_array, is_auto, relative_weights
 from stagewise.estimators.persistence import Saveable
 from stagewise.learners.kernels.spectrum import Sample, Spectrum
 from stagewise.runtime.arrays import Array, expect
+from stagewise.storage.registry import record
 from stagewise.tables.schema import as_vector
 
 _ROUNDS = (1, 2, 4, 8, 16, 32)
@@ -21,6 +22,7 @@ _LEAST_DENSITY = 1e-300
 _LARGEST = 1e150
 
 
+@record("polyline", "x y")
 @dataclass(frozen=True)
 class Polyline:
     """A function that is linear between ascending knots."""
@@ -106,7 +108,16 @@ class BoostedDensity(DensityMixin, Saveable):
     search_ : dict of columns, with a row for each pair tried.
     """
 
-    _records = (Polyline,)
+    _saved = (
+        *Saveable._saved,
+        "density_",
+        "distribution_",
+        "bandwidth_",
+        "n_estimators_",
+        "cdf_bandwidth_",
+        "cdf_n_estimators_",
+        "search_",
+    )
 
     def __init__(
         self,

@@ -8,11 +8,13 @@ from stagewise.estimators.coordinates import Scaling
 from stagewise.learners.dictionaries.cells import Grid
 from stagewise.learners.matrices import Matrix, is_sparse
 from stagewise.runtime.arrays import Array
+from stagewise.storage.registry import record
 from stagewise.tables.schema import Schema
 
 MOST_LEVELS, _MOST_INDICATORS, _LARGEST = 1000, 2**28, 1e300
 
 
+@record("preprocessing", "finite grid indicators scaling")
 @dataclass(frozen=True, eq=False)
 class Design:
     """The steps, in order: demand finite numbers, quantize, turn levels into indicators, standardise."""

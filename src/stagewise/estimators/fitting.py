@@ -13,14 +13,11 @@ from sklearn.base import is_classifier
 
 import stagewise
 from stagewise.boosting import intervals
-from stagewise.boosting.derived import Derived, Statistic
 from stagewise.boosting.imprint import Imprint
 from stagewise.boosting.journal import Journal
-from stagewise.boosting.model import TableModel
 from stagewise.boosting.oversight import Oversight, Progress
 from stagewise.boosting.problem import Problem
-from stagewise.boosting.results import HeldOut, Member, Result, mean_by_row
-from stagewise.boosting.smoothing import Smoother
+from stagewise.boosting.results import HeldOut, Result, mean_by_row
 from stagewise.distributed import is_dask
 from stagewise.estimators.checkpoints import data_fingerprint, open_checkpoint, settings_of
 from stagewise.estimators.folding import FoldPlan
@@ -28,10 +25,6 @@ from stagewise.estimators.inputs import check_choice, check_number, seed_of
 from stagewise.estimators.persistence import Saveable, Unsaved
 from stagewise.estimators.preparation import Data, Preparation
 from stagewise.estimators.scoring import held_out_scorer
-from stagewise.learners.kernels.embedding import Embedding
-from stagewise.learners.kernels.landmarks import LandmarkSum
-from stagewise.learners.trees.binning import Binner
-from stagewise.learners.trees.forest import Forest
 from stagewise.losses import Loss, named_losses
 from stagewise.losses.function import FunctionLoss
 from stagewise.losses.logistic import LogisticLoss
@@ -40,20 +33,33 @@ from stagewise.losses.softmax import SoftmaxLoss
 from stagewise.losses.squared import SquaredError
 from stagewise.runtime.files import StrPath
 from stagewise.runtime.threads import thread_count
-from stagewise.tables.schema import RECORDS, Schema
+from stagewise.tables.schema import Schema
 
 Callback = Callable[[Progress], bool | None]
 Opener = Callable[[str], Journal]
 """Opens the checkpoint, given the fingerprint of the data."""
 MOST_GATHERED_SCORES = 1_000_000
-_PARTS = (TableModel, Forest, Binner, Derived, Statistic, Smoother, Embedding, LandmarkSum)
 _NO_BEARING = ("n_jobs", "verbose", "time_limit")  # on which trees grow
 
 
 class TableFitter(Saveable, ABC):
     """Prepares the table, has a subclass boost it, and keeps what was learned."""
 
-    _records = (*RECORDS, *_PARTS, Member, HeldOut, Imprint, intervals.Calibration)
+    _saved = (
+        *Saveable._saved,
+        "schema_",
+        "model_",
+        "classes_",
+        "n_estimators_",
+        "feature_importances_",
+        "members_",
+        "history_",
+        "notes_",
+        "uses_offset_",
+        "calibration_",
+        "held_out_",
+        "imprint_",
+    )
     loss: Any
     quantile: Any = None
     class_weight: Any = None

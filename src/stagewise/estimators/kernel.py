@@ -23,11 +23,11 @@ from stagewise.estimators.numeric import (
     relative_weights,
 )
 from stagewise.estimators.persistence import Saveable
-from stagewise.learners.kernels.nodes import Nodes, moments
-from stagewise.learners.kernels.smooth import MOST_DEGREE, MOST_ROUNDS, MOST_TERMS, Family, Member, Smooth
+from stagewise.learners.kernels.nodes import moments
+from stagewise.learners.kernels.smooth import MOST_DEGREE, MOST_ROUNDS, MOST_TERMS, Family
 from stagewise.learners.kernels.smoothers import DEVIATIONS, INDEFINITE
 from stagewise.runtime.arrays import Array
-from stagewise.tables.schema import RECORDS, Schema, as_vector
+from stagewise.tables.schema import Schema, as_vector
 
 _FOLDS = 5
 
@@ -62,7 +62,18 @@ class KernelBoostRegressor(RegressorMixin, Saveable):
     search_ : dict of columns, with a row for each pair tried.
     """
 
-    _records = (*RECORDS, Scaling, Nodes, Family, Member, Smooth)
+    _saved = (
+        *Saveable._saved,
+        "schema_",
+        "scaling_",
+        "smooth_",
+        "y_scale_",
+        "intercept_",
+        "bandwidth_",
+        "n_estimators_",
+        "df_",
+        "search_",
+    )
 
     def __init__(
         self,

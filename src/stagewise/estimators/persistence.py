@@ -1,6 +1,7 @@
 """Saving and loading estimators."""
 
 import inspect
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -10,13 +11,17 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 import stagewise
+from stagewise.losses import named_losses
 from stagewise.runtime.files import StrPath
-from stagewise.storage.archive import ModelFileError, NewerFormatError, read_archive, write_archive
-from stagewise.storage.codec import decode, encode
+from stagewise.storage.archive import ModelFileError, NewerFormatError, open_archive, write_archive
+from stagewise.storage.codec import RawRecord, build_records, encode, parse
+from stagewise.storage.migrations import migrate
+from stagewise.storage.registry import record
 
 _SPLITTERS = ("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "TimeSeriesSplit")
 
 
+@record("placeholder", "description")
 @dataclass(frozen=True)
 class Unsaved:
     """Stands in for a parameter that is code, such as a callback. Only a new fit needs the original."""
@@ -24,6 +29,7 @@ class Unsaved:
     description: str
 
 
+@record("splitter", "name arguments")
 @dataclass(frozen=True)
 class Splitter:
     """A common scikit-learn splitter, as a parameter in a file."""
@@ -38,10 +44,13 @@ class Splitter:
 
 
 class Saveable(BaseEstimator):
-    """An estimator whose parameters and fitted attributes (those ending in `_`) make up its file."""
+    """An estimator whose parameters and listed fitted attributes make up its file."""
 
-    _records: ClassVar[tuple[type, ...]] = ()
-    """The dataclasses that may occur in them. Their names and fields are part of the model format."""
+    _saved: ClassVar[tuple[str, ...]] = ("n_features_in_", "feature_names_in_", "source_")
+    """The fitted attributes that a file holds, if the model has them. Their names are in the format."""
+
+    _unsaved: ClassVar[tuple[str, ...]] = ()
+    """The fitted attributes that are left out on purpose."""
 
     def save(self, path: StrPath) -> None:
         """Write the fitted model to one file, atomically. `stagewise.load` reads it."""
@@ -49,10 +58,17 @@ class Saveable(BaseEstimator):
         name = next(kind.__name__ for kind in type(self).__mro__ if kind.__name__ in stagewise.__all__)
         state = {
             "parameters": {key: self._storable(item) for key, item in self.get_params(deep=False).items()},
-            "fitted": {key: item for key, item in vars(self).items() if _is_fitted_name(key)},
+            "fitted": self._fitted_state(),
         }
-        content, arrays = encode(state, (*self._records, Splitter, Unsaved))
+        content, arrays = encode(state)
         write_archive(path, {"estimator": name, "release": stagewise.__version__, "state": content}, arrays)
+
+    def _fitted_state(self) -> dict[str, Any]:
+        """The fitted attributes to save."""
+        fitted = {name: value for name, value in vars(self).items() if _is_fitted_name(name)}
+        if unknown := sorted(fitted.keys() - {*self._saved, *self._unsaved}):
+            warnings.warn(f"A model file has no place for {', '.join(unknown)}: left out.", stacklevel=3)
+        return {name: fitted[name] for name in self._saved if name in fitted}
 
     def _storable(self, parameter: Any) -> Any:
         kind = type(parameter)
@@ -61,7 +77,7 @@ class Saveable(BaseEstimator):
             names = inspect.signature(kind).parameters
             stored = Splitter(kind.__name__, {name: getattr(parameter, name) for name in names})
         try:
-            encode(stored, (*self._records, Splitter, Unsaved))
+            encode(stored)
         except TypeError:
             return Unsaved(getattr(parameter, "__name__", kind.__name__))
         return stored
@@ -78,11 +94,14 @@ def load(path: StrPath) -> Any:
     """Read a model that `save` wrote. No code from the file is run."""
     Path(path).open("rb").close()  # an absent or unreadable file is not a damaged one
     try:
-        content, arrays = read_archive(path)
-        kind = getattr(stagewise, content["estimator"])
+        content, arrays, version = open_archive(path)
+        stored = RawRecord("estimator", {"name": content["estimator"], **parse(content["state"], arrays)})
+        stored = migrate(stored, version)
+        kind = getattr(stagewise, stored.fields["name"])  # its module registers the records of its models
         if not issubclass(kind, Saveable):
             raise ValueError("it names an unknown estimator")
-        state = decode(content["state"], arrays, (*kind._records, Splitter, Unsaved))
+        named_losses()  # registers the losses, which are imported on demand
+        state = build_records(stored.fields)
         parameters = state["parameters"].items()
         model = kind(
             **{key: item.build() if isinstance(item, Splitter) else item for key, item in parameters}

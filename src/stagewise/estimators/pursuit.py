@@ -21,7 +21,7 @@ from stagewise.learners.dictionaries.gram import GramPursuit
 from stagewise.learners.dictionaries.screening import ScreenedPursuit
 from stagewise.learners.matrices import Matrix, is_sparse
 from stagewise.runtime.arrays import Array, expect, expect_within
-from stagewise.tables.schema import RECORDS, Schema
+from stagewise.tables.schema import Schema
 
 _MOST_AUTOMATIC_ROUNDS, _TUNED_RATE, _TOLERANCE = 20_000, 0.1, 1e-5
 _FEW_ATOMS, _ROWS_PER_ATOM = 128, 4
@@ -35,7 +35,15 @@ class MatchingPursuit(RegressorMixin, ClassicEstimator):
     describes every parameter.
     """
 
-    _records = RECORDS
+    _saved = (
+        *ClassicEstimator._saved,
+        "coef_",
+        "intercept_",
+        "selected_",
+        "steps_",
+        "intercept_path_",
+        "learning_rate_",
+    )
     coef_: Array
     intercept_: float
     selected_: Array

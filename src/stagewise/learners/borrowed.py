@@ -11,6 +11,7 @@ from stagewise.learners.systems import Members, Total
 from stagewise.runtime.arrays import Array, expect, expect_within, for_kernel
 from stagewise.runtime.jit import kernel
 from stagewise.runtime.vectors import peek
+from stagewise.storage.registry import record
 
 FEATURE, LEFT, RIGHT, MISSING = range(4)
 _ROWS_AT_ONCE = 32
@@ -51,6 +52,7 @@ def _descend(nodes: Array, numbers: Array, roots: Array, X: Array, places: Array
                 out[t, first + i] = peek(numbers, places[i])
 
 
+@record("sklearn_trees", "nodes numbers shares roots")
 @dataclass(frozen=True, eq=False)
 class BorrowedTrees(Members):
     """A leaf's FEATURE is -1. `numbers` are thresholds, or leaves' values; `shares` are importances."""
@@ -124,6 +126,7 @@ class BorrowedTrees(Members):
         return np.bincount(self.nodes[:, FEATURE].clip(min=0), shares, width)
 
 
+@record("linear_models", "slopes intercepts codes")
 @dataclass(frozen=True, eq=False)
 class BorrowedLines(Members):
     """Shape (models, outputs, features). With `codes`, each output is a class, and the largest wins."""

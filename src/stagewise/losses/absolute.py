@@ -2,8 +2,10 @@
 
 from stagewise.losses.quantile import QuantileLoss
 from stagewise.runtime.arrays import Array
+from stagewise.storage.registry import record
 
 
+@record("absolute_loss")
 class AbsoluteError(QuantileLoss):
     """Twice the pinball loss at the median."""
 

@@ -1,8 +1,10 @@
 """The Gamma deviance, for positive amounts."""
 
 from stagewise.losses.tweedie import TweedieLoss
+from stagewise.storage.registry import record
 
 
+@record("gamma_loss")
 class GammaLoss(TweedieLoss):
     name = "gamma"
 

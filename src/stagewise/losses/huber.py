@@ -5,11 +5,13 @@ import numpy as np
 from stagewise.losses.base import Loss
 from stagewise.losses.quantile import typical_deviation, weighted_quantile
 from stagewise.runtime.arrays import Array
+from stagewise.storage.registry import record
 
 _EFFICIENT = 1.345 * 1.4826  # median deviations at which the loss is 95% efficient for Gaussian data
 _LONGEST_STEP = 8  # in units of delta, so that a leaf of outliers cannot run after them
 
 
+@record("huber_loss", delta="given_delta")
 class HuberLoss(Loss):
     """Squared error up to `delta` and linear beyond. By default `delta` follows the target's spread.
 
@@ -21,12 +23,12 @@ class HuberLoss(Loss):
     def __init__(self, delta: float | Array | None = None) -> None:
         if delta is not None and not np.all(np.asarray(delta) > 0):
             raise ValueError(f"delta must be positive, not {delta!r}.")
-        self._adapts = delta is None
+        self.given_delta = delta
         self.delta = np.reshape(1.0 if delta is None else delta, (-1, 1))
         self.max_step = _LONGEST_STEP * float(self.delta.max())
 
     def adapted(self, y: Array, weight: Array) -> Loss:
-        if not self._adapts:
+        if self.given_delta is not None:
             return self
         return HuberLoss(_EFFICIENT * np.array([typical_deviation(target, weight) for target in y]))
 

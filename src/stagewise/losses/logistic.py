@@ -6,6 +6,7 @@ from stagewise.losses.base import Loss
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.exponential import exp
 from stagewise.runtime.jit import kernel
+from stagewise.storage.registry import record
 
 LEAST_PROBABILITY = 1e-12
 
@@ -19,6 +20,7 @@ def _derivatives(y: Array, raw: Array, gradient: Array, hessian: Array) -> None:
             hessian[k, i] = p * (1.0 - p) + LEAST_PROBABILITY
 
 
+@record("logistic_loss")
 class LogisticLoss(Loss):
     """Log loss of targets in {0, 1}, summed over the targets."""
 

@@ -1,8 +1,10 @@
 """The Poisson deviance, for counts."""
 
 from stagewise.losses.tweedie import TweedieLoss
+from stagewise.storage.registry import record
 
 
+@record("poisson_loss")
 class PoissonLoss(TweedieLoss):
     name = "poisson"
 

@@ -8,6 +8,7 @@ import numpy as np
 from stagewise.losses.base import Loss
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import kernel
+from stagewise.storage.registry import record
 
 
 def weighted_quantile(values: Array, weight: Array, level: float) -> float:
@@ -26,6 +27,7 @@ def _slopes(y: Array, raw: Array, level: float, gradient: Array) -> None:
         gradient[i] = (1.0 - level if raw[i] > y[i] else 0.0) - (level if raw[i] < y[i] else 0.0)
 
 
+@record("quantile_loss", "levels")
 class QuantileLoss(Loss):
     """With several levels there is one target, and a score for each level."""
 

@@ -7,6 +7,7 @@ from stagewise.losses.logistic import LEAST_PROBABILITY
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.exponential import exp
 from stagewise.runtime.jit import kernel
+from stagewise.storage.registry import record
 
 _BLOCK = 512
 
@@ -35,6 +36,7 @@ def _derivatives(y: Array, raw: Array, gradient: Array, hessian: Array, scratch:
                 second[i] = p * (1.0 - p) + LEAST_PROBABILITY
 
 
+@record("softmax_loss", "classes")
 class SoftmaxLoss(Loss):
     """Log loss of one target that holds class numbers, with a score for each class."""
 

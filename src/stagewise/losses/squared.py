@@ -4,8 +4,10 @@ import numpy as np
 
 from stagewise.losses.base import Loss
 from stagewise.runtime.arrays import Array
+from stagewise.storage.registry import record
 
 
+@record("squared_loss", importance="_importance")
 class SquaredError(Loss):
     """Half the squared error, summed over the targets. Several are each judged on their own scale."""
 

@@ -6,6 +6,7 @@ from stagewise.losses.base import Loss
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.exponential import exp
 from stagewise.runtime.jit import kernel
+from stagewise.storage.registry import record
 
 
 @kernel
@@ -18,6 +19,7 @@ def _derivatives(y: Array, raw: Array, power: float, unit: float, gradient: Arra
             hessian[k, i] = (2 - power) * expected + (power - 1) * observed
 
 
+@record("tweedie_loss", "power unit")
 class TweedieLoss(Loss):
     """Half the deviance under a log link, for variance proportional to the mean to a `power` in [1, 2].
 

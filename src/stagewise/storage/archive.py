@@ -4,14 +4,14 @@ import json
 import math
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.files import StrPath, replacing
 
-FORMAT = 1
+FORMAT = 2
 _MANIFEST = "stagewise.json"
 _DTYPES = {np.dtype(code).newbyteorder("<").str for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split()}
 
@@ -24,11 +24,19 @@ class NewerFormatError(ModelFileError):
     """A model file from a later release."""
 
 
-def write_archive(path: StrPath, content: Any, arrays: list[Array]) -> None:
+class Archive(NamedTuple):
+    """A JSON value, the arrays that it refers to, and the format in which it was written."""
+
+    content: Any
+    arrays: list[Array]
+    version: int
+
+
+def write_archive(path: StrPath, content: Any, arrays: list[Array], version: int = FORMAT) -> None:
     """Write atomically. The same model always gives the same bytes."""
     arrays = [np.asarray(array, array.dtype.newbyteorder("<"), order="C") for array in arrays]
     layout = [{"dtype": array.dtype.str, "shape": array.shape} for array in arrays]
-    manifest = json.dumps({"format": FORMAT, "arrays": layout, "content": content}, allow_nan=False)
+    manifest = json.dumps({"format": version, "arrays": layout, "content": content}, allow_nan=False)
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest)
         with archive.open(zipfile.ZipInfo("arrays.bin"), "w", force_zip64=True) as data:
@@ -37,7 +45,13 @@ def write_archive(path: StrPath, content: Any, arrays: list[Array]) -> None:
 
 
 def read_archive(path: StrPath) -> tuple[Any, list[Array]]:
-    """Return the content and its arrays. Nothing is compressed, so they cannot outgrow the file."""
+    """Return the content and its arrays, for a file whose layout is the same in every format."""
+    archive = open_archive(path)
+    return archive.content, archive.arrays
+
+
+def open_archive(path: StrPath) -> Archive:
+    """Read a whole file. Nothing is compressed, so the arrays cannot outgrow it."""
     with zipfile.ZipFile(path) as archive:
         size = Path(path).stat().st_size
         for entry in archive.infolist():
@@ -49,7 +63,7 @@ def read_archive(path: StrPath) -> tuple[Any, list[Array]]:
                 f"{path} has model format {manifest['format']}, which is newer than this release reads "
                 f"(format {FORMAT}). Upgrade stagewise to open it."
             )
-        if manifest["format"] != FORMAT:
+        if type(manifest["format"]) is not int or manifest["format"] < 1:
             raise ValueError("its format number is not valid")
         data = archive.read("arrays.bin")
     arrays, position = [], 0
@@ -61,4 +75,4 @@ def read_archive(path: StrPath) -> tuple[Any, list[Array]]:
         position += array.nbytes
     if position != len(data):
         raise ValueError("its arrays do not match their description")
-    return manifest["content"], arrays
+    return Archive(manifest["content"], arrays, manifest["format"])

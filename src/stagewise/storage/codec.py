@@ -1,28 +1,36 @@
 """Python values to JSON and numeric arrays, and back.
 
 Lists, strings, finite numbers, booleans and None are plain JSON. Anything else is an object with one
-key, which names its kind. Records are dataclasses from a list that the caller gives: a file can name
-no other class. A record checks its own fields in `__post_init__`.
+key, which names its kind. A record is an instance of a class in the registry: a file can name no
+other class. A record checks its own fields in its constructor.
 """
 
 import dataclasses
 import datetime
 import decimal
 import math
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from stagewise.runtime.arrays import Array
+from stagewise.storage.registry import construct, type_of
 
 _MOMENTS: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date, "time": datetime.time}
 _LONGEST_PADDING = 2**27  # characters: a text array is as wide as its longest item in every row
 
 
-def encode(value: Any, records: Iterable[type]) -> tuple[Any, list[Array]]:
+@dataclasses.dataclass(frozen=True, eq=False)
+class RawRecord:
+    """A record as the file has it, before its class is built."""
+
+    tag: str
+    fields: dict[str, Any]
+
+
+def encode(value: Any) -> tuple[Any, list[Array]]:
     """Return a JSON value and the arrays that it refers to by position."""
-    allowed = set(records)
     arrays: list[Array] = []
 
     def visit(item: Any) -> Any:
@@ -43,9 +51,9 @@ def encode(value: Any, records: Iterable[type]) -> tuple[Any, list[Array]]:
             if item.dtype.kind in "biuf":
                 arrays.append(item)
                 return {"array": len(arrays) - 1}
-        if type(item) in allowed:
-            fields = {field.name: visit(getattr(item, field.name)) for field in dataclasses.fields(item)}
-            return {"record": [type(item).__name__, fields]}
+        if (known := type_of(item)) is not None:
+            fields = {name: visit(getattr(item, attribute)) for name, attribute in known.fields.items()}
+            return {"record": [known.tag, fields]}
         if isinstance(item, list):
             return [visit(part) for part in item]
         if isinstance(item, tuple):
@@ -64,9 +72,29 @@ def encode(value: Any, records: Iterable[type]) -> tuple[Any, list[Array]]:
     return visit(value), arrays
 
 
-def decode(content: Any, arrays: list[Array], records: Iterable[type]) -> Any:
+def decode(content: Any, arrays: list[Array]) -> Any:
     """Invert `encode`."""
-    allowed = {record.__name__: record for record in records}
+    return build_records(parse(content, arrays))
+
+
+def build_records(value: Any) -> Any:
+    """Replace each `RawRecord` by an instance of its registered class."""
+    return map_records(value, lambda raw: construct(raw.tag, raw.fields))
+
+
+def map_records(value: Any, replace: Callable[[RawRecord], object]) -> Any:
+    """Return a copy of `value` in which each `RawRecord` is replaced, the inner ones first."""
+    if isinstance(value, RawRecord):
+        return replace(RawRecord(value.tag, map_records(value.fields, replace)))
+    if isinstance(value, list | tuple):
+        return type(value)(map_records(part, replace) for part in value)
+    if isinstance(value, dict):
+        return {key: map_records(part, replace) for key, part in value.items()}
+    return value
+
+
+def parse(content: Any, arrays: list[Array]) -> Any:
+    """Read the JSON as Python values, with a `RawRecord` for each record."""
     unread = dict(enumerate(arrays))  # each is handed out once, so a small file cannot describe a vast model
 
     def visit(item: Any) -> Any:
@@ -79,7 +107,7 @@ def decode(content: Any, arrays: list[Array], records: Iterable[type]) -> Any:
             case "array":
                 return unread.pop(body)
             case "record":
-                return allowed[body[0]](**{name: visit(field) for name, field in body[1].items()})
+                return RawRecord(body[0], {name: visit(field) for name, field in body[1].items()})
             case "text" if len(body[1]) * max(map(len, body[1]), default=0) <= _LONGEST_PADDING:
                 return np.array([str(text) for text in body[1]], str).reshape(body[0])
             case "objects":

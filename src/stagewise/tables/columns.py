@@ -8,12 +8,14 @@ import numpy as np
 
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.records import Cached
+from stagewise.storage.registry import record
 
 KINDS = ("number", "boolean", "category", "datetime", "duration")
 CALENDAR_PARTS = ("month", "day", "weekday", "day_of_year", "hour")
 _DAY = 86_400
 
 
+@record("column", "name kind levels")
 @dataclass(frozen=True)
 class Column(Cached):
     """A column of one of the `KINDS`. A category's levels are sorted, and all text, integers or floats."""

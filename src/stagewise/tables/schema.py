@@ -11,6 +11,7 @@ import numpy as np
 
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.records import Cached
+from stagewise.storage.registry import record
 from stagewise.tables.columns import Column
 from stagewise.tables.containers import (
     Container,
@@ -24,7 +25,7 @@ from stagewise.tables.containers import (
     take_rows,
 )
 
-__all__ = ["RECORDS", "Column", "Schema", "as_vector", "listing", "row_count", "take_rows", "union"]
+__all__ = ["Column", "Schema", "as_vector", "listing", "row_count", "take_rows", "union"]
 
 MOST_COLUMNS = 2**26
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
@@ -33,6 +34,7 @@ _FEW_LEVELS = 20_000  # pandas converts all of a category's levels to give one c
 _BLOCK_CELLS = 2**21  # of a mixed table, this many numbers are copied at a time
 
 
+@record("schema", "width names special")
 @dataclass(frozen=True)
 class Schema(Cached):
     """A table's width, its column names if it has any, and by position each column that is not a number."""
@@ -276,9 +278,6 @@ class Schema(Cached):
             read = table.levels_column if column.kind == "category" else table.column
             features = column.encode(read(int(found)), strict)
         out[:, first : first + len(features)] = features.T
-
-
-RECORDS = (Schema, Column)
 
 
 def union(schemas: Iterable[Schema]) -> Schema | None:

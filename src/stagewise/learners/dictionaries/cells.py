@@ -8,11 +8,13 @@ import numpy as np
 
 from stagewise.learners.systems import Fit, Members, System, class_codes, class_totals
 from stagewise.runtime.arrays import Array, expect
+from stagewise.storage.registry import record
 
 MOST_CELLS_PER_AXIS = 1_000_000
 _TIE, _NUDGE = 1e-12, 1e-9
 
 
+@record("grid", "cells low high cut")
 @dataclass(frozen=True, eq=False)
 class Grid:
     """`cells` equal cells from `low` to `high` on each axis that is `cut`. Outer cells reach to infinity."""
@@ -52,6 +54,7 @@ def _keys(points: Array) -> Array:
     return plain.view(f"V{8 * points.shape[1]}")[:, 0]
 
 
+@record("cell_table", "points table totals")
 @dataclass(frozen=True, eq=False)
 class Cells(Members):
     """`table` has a column for each of the occupied `points`, and a last one for all empty cells.

@@ -9,10 +9,12 @@ import numpy as np
 from stagewise.learners.systems import Fit, Members, System, class_codes, class_totals
 from stagewise.runtime.arrays import Array, expect
 from stagewise.runtime.hashing import uniforms
+from stagewise.storage.registry import record
 
 _LEVELS = 1024
 
 
+@record("sign_rules", "fits rules")
 @dataclass(frozen=True, eq=False)
 class Signs(Members):
     """Each row of `rules` is a cut on one of the `fits`, and the votes at or below it and above it."""

@@ -14,6 +14,7 @@ from scipy.special import erf
 from stagewise.learners.systems import Fit, Members, System
 from stagewise.learners.trees.edges import find_edges
 from stagewise.runtime.arrays import Array, expect, expect_within
+from stagewise.storage.registry import record
 
 SHAPES = {"tanh": np.tanh, "gaussian": erf}
 EXACT_VALUES, _NODES, _LEAST_NODES = 512, 128, 16
@@ -22,6 +23,7 @@ _SHARPNESS = 8
 _DEPENDENT = 1e-9
 
 
+@record("smooth_steps", "shape features gates coefficients")
 @dataclass(frozen=True, eq=False)
 class Steps(Members):
     """For each model: the features of its gate and experts, the gate's centre and scale, and a, b, c, d."""

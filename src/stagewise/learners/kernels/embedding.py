@@ -6,6 +6,7 @@ import numpy as np
 
 from stagewise.runtime.arrays import Array, expect, expect_within, for_kernel
 from stagewise.runtime.jit import kernel
+from stagewise.storage.registry import record
 
 SOFT_LIMIT = 3.0
 NUMBER, IS_MISSING = -1, -2
@@ -25,6 +26,7 @@ def _embed(X: Array, levels: Array, centres: Array, spreads: Array, weights: Arr
             out[i, j] = value * weights[j]
 
 
+@record("embedding", "features levels centres spreads weights")
 @dataclass(frozen=True, eq=False)
 class Embedding:
     """Axis j reads feature `features[j]`, as `levels[j]` says, and is multiplied by `weights[j]`.

@@ -8,6 +8,7 @@ from scipy.linalg import eigh
 from stagewise.learners.kernels.gaussian import gaussian
 from stagewise.runtime.arrays import Array, expect
 from stagewise.runtime.threads import parallel_map
+from stagewise.storage.registry import record
 
 _CHUNK = 1024  # rows at a time. Fixed, so that sums do not depend on the number of threads
 _DOUBLE_CELLS = 2**20  # a larger basis is held in float32
@@ -86,6 +87,7 @@ class LandmarkLearner:
         scores += size * self._values
 
 
+@record("kernel_expansion", "points gamma coefficients")
 @dataclass(frozen=True, eq=False)
 class LandmarkSum:
     """A sum of Gaussians about `points`, with a row of `coefficients` for each output."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from stagewise.learners.kernels.binning import Lattice, stretches
 from stagewise.runtime.arrays import Array, expect
+from stagewise.storage.registry import record
 
 MOST_UNBINNED = 8192
 _SUMS = 7
@@ -21,6 +22,7 @@ def moments(y: Array, weight: Array) -> Array:
     return out
 
 
+@record("kernel_points", "x sums")
 @dataclass(frozen=True)
 class Nodes:
     """Points `x`, shape (nodes, features), ascending if there is one feature, and their summed `moments`."""

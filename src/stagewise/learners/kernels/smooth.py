@@ -15,6 +15,7 @@ from stagewise.learners.kernels.nystrom import NystromSmoother
 from stagewise.learners.kernels.smoothers import DEVIATIONS, ExactSmoother, Matrix, Smoother
 from stagewise.runtime.arrays import Array, expect, expect_within
 from stagewise.runtime.records import Cached
+from stagewise.storage.registry import record
 
 MOST_EXACT = 4096
 MOST_ROUNDS = 10**6
@@ -24,6 +25,7 @@ _MOST_MEMBERS = 1024
 _BLOCK = 2**16
 
 
+@record("kernel_settings", "kernel degree rate landmarks")
 @dataclass(frozen=True)
 class Family:
     """All that defines a boosted smoother but its nodes, bandwidth and rounds."""
@@ -69,6 +71,7 @@ class Family:
         return SpaceFit(smoother, coefficients, support, rounds)
 
 
+@record("bandwidth_fit", "bandwidth rounds weights coefficients system")
 @dataclass(frozen=True)
 class Member:
     """The fits of one bandwidth: a weight and a column of coefficients for each count of rounds.
@@ -116,6 +119,7 @@ def shares(knots: Array, X: Array) -> Iterator[tuple[int, Array | slice, Array]]
             yield region, rows, 1 - np.abs(place[rows] - region)
 
 
+@record("kernel_fit", "family nodes knots regions freedom")
 @dataclass(frozen=True)
 class Smooth(Cached):
     """Each knot on the first feature has its own members, whose weights sum to 1; between knots they blend.

@@ -12,11 +12,13 @@ from stagewise.learners.matrices import Matrix, is_sparse
 from stagewise.learners.trees.edges import find_edges
 from stagewise.runtime.arrays import Array, expect, expect_within
 from stagewise.runtime.threads import parallel_map, ranges
+from stagewise.storage.registry import record
 
 MOST_BINS = 65_535
 MOST_LEVELS = 255
 
 
+@record("bins", "edges edge_starts level_bins level_starts")
 @dataclass(frozen=True, eq=False)
 class Binner:
     """Feature f owns `edges[edge_starts[f]:edge_starts[f + 1]]`, or the same slice of `level_bins`."""

@@ -19,6 +19,7 @@ from stagewise.runtime.jit import kernel
 from stagewise.runtime.records import Cached
 from stagewise.runtime.threads import parallel_map, ranges
 from stagewise.runtime.vectors import peek
+from stagewise.storage.registry import record
 
 _SCRATCH = 4 * BLOCK + SCRATCH
 _FEW_ROWS = 16
@@ -92,6 +93,7 @@ def _score(
                     total[i] = some + peek(c, scratch[2 * BLOCK + i]) + peek(d, leaves[i])
 
 
+@record("forest", "binner splits gains subsets values weights starts outputs rounds output_count")
 @dataclass(frozen=True, eq=False)
 class Forest(Cached):
     """Trees end to end. Tree t has splits `starts[t]:starts[t + 1]`, and leaves from `starts[t] + t` on.

@@ -19,6 +19,7 @@ from stagewise.learners.trees.tree import LANE, VALUE, Tree
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.hashing import uniforms
 from stagewise.runtime.threads import ranges
+from stagewise.storage.registry import record
 
 EXACT_VALUES = 5000
 _MOST_EXACT_EDGES = 2**21
@@ -41,6 +42,7 @@ def with_midpoints(binner: Binner, X: Matrix) -> Binner:
     return replace(binner, edges=np.concatenate(edges), edge_starts=starts)
 
 
+@record("tree_set", "forest")
 @dataclass(frozen=True, eq=False)
 class Trees(Members):
     forest: Forest

@@ -1,0 +1,103 @@
+"""Bringing the contents of an older file up to the current format, before any class is built.
+
+A migration sees plain values: numbers, text, containers, arrays and `RawRecord`s. It imports no class of a
+model, so it keeps working when those change. Its result must behave as the old model did.
+
+    add_field("column", "zone", None)       # a new field, with the value that keeps the old behaviour
+
+    @upgrades("smoother")                   # any other change to a record
+    def _split_bounds(old: RawRecord) -> RawRecord:
+        fields = dict(old.fields)
+        fields["low"], fields["high"] = fields.pop("bounds").T
+        return RawRecord("smoother", fields)
+
+    @upgrades("estimator")                  # its fields are `name`, `parameters` and `fitted`
+
+Steps run in the order in which they are written, each on the whole model, inner records first.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+
+from stagewise.storage.archive import FORMAT
+from stagewise.storage.codec import RawRecord, map_records
+
+Upgrade = Callable[[RawRecord], object]
+_STEPS: dict[int, list[Upgrade]] = defaultdict(list)
+"""For each format, the steps that lead to it from the one before."""
+
+
+def migrate(estimator: RawRecord, version: int) -> RawRecord:
+    """Return an estimator of format `version` as the current format would hold it."""
+    for target in range(version + 1, FORMAT + 1):
+        for step in _STEPS[target]:
+            estimator = map_records(estimator, step)
+    return estimator
+
+
+def upgrades(tag: str, to: int = 2) -> Callable[[Upgrade], Upgrade]:
+    """Return a decorator for a function that replaces each record of this tag in files before format `to`."""
+
+    def register(upgrade: Upgrade) -> Upgrade:
+        _STEPS[to].append(partial(_if_tagged, tag, upgrade))
+        return upgrade
+
+    return register
+
+
+def _if_tagged(tag: str, upgrade: Upgrade, old: RawRecord) -> object:
+    return upgrade(old) if old.tag == tag else old
+
+
+def add_field(tag: str, name: str, value: object, to: int = 2) -> None:
+    """Give each record of this tag, in files before format `to`, a field with a constant value."""
+    upgrades(tag, to)(lambda old: RawRecord(tag, {**old.fields, name: value}))
+
+
+# Format 1 to format 2
+
+_FORMAT_1_TAGS = {
+    "Binner": "bins",
+    "BorrowedLines": "linear_models",
+    "BorrowedTrees": "sklearn_trees",
+    "Calibration": "calibration",
+    "Cells": "cell_table",
+    "Column": "column",
+    "Committee": "ensemble",
+    "Derived": "derived_features",
+    "Design": "preprocessing",
+    "Embedding": "embedding",
+    "Family": "kernel_settings",
+    "Forest": "forest",
+    "Grid": "grid",
+    "HeldOut": "row_scores",
+    "Imprint": "row_hashes",
+    "LandmarkSum": "kernel_expansion",
+    "Nodes": "kernel_points",
+    "Polyline": "polyline",
+    "Scaling": "scaling",
+    "Schema": "schema",
+    "Signs": "sign_rules",
+    "Smooth": "kernel_fit",
+    "Smoother": "smoother",
+    "Splitter": "splitter",
+    "Statistic": "target_encoding",
+    "Steps": "smooth_steps",
+    "TableModel": "model",
+    "Template": "base_estimator",
+    "Trees": "tree_set",
+    "Unsaved": "placeholder",
+}
+
+
+def _replace_class_name(old: RawRecord) -> RawRecord:
+    """Format 1 tagged a record with its class's name, and two classes were called Member."""
+    if old.tag == "estimator":
+        return old
+    if old.tag == "Member":
+        return RawRecord("member_summary" if "name" in old.fields else "bandwidth_fit", old.fields)
+    return RawRecord(_FORMAT_1_TAGS[old.tag], old.fields)
+
+
+_STEPS[2].append(_replace_class_name)
