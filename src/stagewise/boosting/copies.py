@@ -1,17 +1,22 @@
-"""Finding rows that were copied by oversampling, so that they can stay in one fold."""
+"""Finding the copies of a row, so that they count once and stay in one fold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from stagewise.boosting.problem import Problem
-from stagewise.learners.matrices import Matrix, blocks_of, is_sparse
+from stagewise.learners.matrices import Blocks, Matrix, blocks_of, is_sparse
 from stagewise.runtime.arrays import Array, for_kernel
 from stagewise.runtime.hashing import mix, uniforms
 from stagewise.runtime.jit import kernel
 
 _SAMPLE_ROWS = 100_000
 _LEAST_ROWS = 20  # distinct rows that it takes to tell copying from chance
-_COPIED_SHARE = 0.5
+_MOST_NATURAL_SHARE = 0.5  # of rows with a copy; a bootstrap sample has 0.63
+_HARMLESS_SHARE = 0.05  # so few copies cost an interval about a point of coverage at most
 _PROFILED_ROWS = 2000
+_COMMON_ROWS = 10  # where rows recur by chance, this many equal ones are a common case and not one record
 
 
 @kernel
@@ -50,43 +55,113 @@ def hash_rows(X: Matrix, y: Array) -> Array:
     return hashes
 
 
-def _fine_grained(X: Array, rows: int) -> bool:
+def without_features(X: Matrix, features: Sequence[int]) -> Matrix:
+    """A dense matrix with zeros in place of some features, made a block at a time."""
+    if not len(features):
+        return X
+    blank = np.isin(np.arange(X.shape[1]), features)
+    return Blocks(X.shape, lambda: (np.where(blank, 0, block) for _, block in blocks_of(X, small=True)))
+
+
+def record_keys(problem: Problem) -> Array:
+    """A key for each training row that its copies share, also those that differ only in an id."""
+    return hash_rows(without_features(problem.X, problem.identifiers), problem.y.T)[: problem.size]
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    """The `record_keys` of a problem, and whether its rows are so `coarse` that they recur by chance."""
+
+    problem: Problem
+    keys: Array
+    coarse: bool
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Records":
+        keys = record_keys(problem)
+        return cls(problem, keys, not fine_grained(_distinct_rows(problem, keys), problem.rows.total))
+
+    def shared_levels(self, codes: Array, size: int) -> Array:
+        """Which of `size` levels more than one record has, given the level of each training row."""
+        peers = self.problem.peers
+        lowest = np.full(size, np.iinfo(np.int64).max)
+        highest = np.full(size, np.iinfo(np.int64).min)
+        np.minimum.at(lowest, codes, self.keys)
+        np.maximum.at(highest, codes, self.keys)
+        shared = peers.reduce(lowest, np.minimum) < peers.reduce(highest, np.maximum)
+        if self.coarse:
+            shared |= peers.reduce(np.bincount(codes, minlength=size)) >= _COMMON_ROWS
+        return shared
+
+
+def _distinct_rows(problem: Problem, keys: Array) -> Array:
+    """A sample of the dense training rows without their ids, in which no row is a copy of another."""
+    rows = problem.rows
+    chosen = rows.sample(_PROFILED_ROWS)
+    once = np.unique(rows.gather(keys, chosen), return_index=True)[1]
+    return np.delete(rows.gather(problem.X, chosen)[once], list(problem.identifiers), axis=1)
+
+
+def _continuous(column: Array) -> bool:
+    values = np.unique(column[~np.isnan(column)])
+    return len(values) > max(0.9 * len(column), _LEAST_ROWS) and bool((values != np.round(values)).any())
+
+
+def fine_grained(X: Array, rows: int) -> bool:
     """Whether rows like these distinct ones would hardly ever recur by chance in a table of `rows`."""
     surprise = 0.0
     for column in X.T:
-        values, counts = np.unique(column, return_counts=True)
-        if len(values) > 0.9 * len(X) and (values != np.round(values)).any():
-            return True
+        counts = np.unique(column, return_counts=True)[1]
         surprise -= np.log(np.square(counts / len(X)).sum())
-    return surprise > np.log(50 * rows)
+        if surprise > np.log(50 * rows) or _continuous(column):
+            return True
+    return False
+
+
+def _too_regular(counts: Array) -> bool:
+    """Whether rows that occur `counts` times each cannot be independent draws from any population.
+
+    If n[k] rows occur k times, independent draws make k! n[k] log-convex, by the Cauchy-Schwarz
+    inequality: many pairs come with some triples. Copying part of a table gives pairs alone.
+    """
+    n = np.append(np.bincount(counts), 0).astype(np.float64)
+    k = np.flatnonzero(n >= _LEAST_ROWS)
+    k = k[k > 1]
+    least = k * n[k] ** 2 / ((k + 1) * np.maximum(n[k - 1], 1))
+    # Half of the bound, and two standard errors below it, leave room for chance.
+    return bool((n[k + 1] < np.minimum(least / 2, least - 2 * np.sqrt(least))).any())
 
 
 def copy_groups(problem: Problem) -> tuple[Array, float] | None:
     """A key for each row that its copies share, and the share of rows that have a copy; or None.
 
-    Copies count as oversampling where most rows of the table, or of one class, have one, although the
-    features are fine-grained. Natural copies recur in new data, so they are left alone.
+    Natural copies recur in new data, so they are left alone. Copies of fine-grained rows are not natural
+    if most rows of the table or of one class have one, if they are too regular for independent draws, or
+    if they agree in a continuous measurement.
     """
-    hashes, rows = row_hashes(problem)[: problem.size], problem.rows
-    chosen = np.flatnonzero(uniforms(0, hashes) * rows.total < _SAMPLE_ROWS)  # takes all copies or none
-    sample = rows.gather(hashes, chosen)
-    _, first, counts = np.unique(sample, return_index=True, return_counts=True)
-    labels = (
-        problem.y[0, : problem.size].astype(np.intp)
-        if problem.stratified
-        else np.zeros(problem.size, np.int8)
-    )
+    rows = problem.rows
+    keys = record_keys(problem)
+    chosen = np.flatnonzero(uniforms(0, keys) * rows.total < _SAMPLE_ROWS)  # takes all copies or none
+    _, first, counts = np.unique(rows.gather(keys, chosen), return_index=True, return_counts=True)
+    labels = np.zeros(problem.size, np.int8)
+    if problem.stratified:
+        labels = problem.y[0, : problem.size].astype(np.intp)
     label = rows.gather(labels, chosen)[first]
     classes = max(2, len(problem.base))
-    distinct, size, copied = (np.bincount(label, w, classes) for w in (None, counts, counts * (counts > 1)))
-    flagged = (copied > _COPIED_SHARE * size) & (size >= _LEAST_ROWS)
-    if copied.sum() > _COPIED_SHARE * size.sum():
-        flagged[:] = True
-    if not flagged.any() or distinct.sum() < _LEAST_ROWS:
+    size = np.bincount(label, counts, classes)
+    copied = np.bincount(label, counts * (counts > 1), classes)
+    some_copied = (copied > _HARMLESS_SHARE * size) & (size >= _LEAST_ROWS)
+    mostly_copied = copied.sum() > _MOST_NATURAL_SHARE * size.sum()
+    if len(counts) < _LEAST_ROWS or not (mostly_copied or some_copied.any()):
         return None
+    flagged = some_copied & (copied > _MOST_NATURAL_SHARE * size)
+    if mostly_copied or _too_regular(counts):
+        flagged[:] = True
     if not is_sparse(problem.X):
-        profiled = chosen[np.isin(hashes[chosen], sample[first[:: 1 + len(first) // _PROFILED_ROWS]])]
-        once = np.unique(rows.gather(hashes, profiled), return_index=True)[1]
-        if not _fine_grained(rows.gather(problem.X, profiled)[once], rows.total):
+        distinct = _distinct_rows(problem, keys)
+        if not fine_grained(distinct, rows.total):
             return None
-    return np.where(flagged[labels], hashes, rows.numbers), float(copied[flagged].sum() / size.sum())
+        flagged |= any(map(_continuous, distinct.T))
+    if not flagged.any():
+        return None
+    return np.where(flagged[labels], keys, rows.numbers), float(copied[flagged].sum() / size.sum())

@@ -81,6 +81,8 @@ class Problem:
     """Whether `y[0]` holds class numbers."""
     judging: Array | None = None
     """The numbers of the validation rows here, among those of all holders."""
+    identifiers: tuple[int, ...] = ()
+    """The features that look like ids. Rows that differ only in those are copies."""
     base: Array = field(init=False)
     """The best constant scores."""
 
