@@ -9,7 +9,7 @@ import stagewise
 
 ROOT = Path(stagewise.__file__).parent
 LAYERS = """
-    cli report export estimators distributed boosting learners losses
+    cli report export estimators distributed smoothing boosting learners losses
     io tables theory storage runtime
 """.split()
 

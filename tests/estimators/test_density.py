@@ -13,10 +13,10 @@ import stagewise as sw
 from stagewise import BoostedDensity
 from stagewise.boosting.loop import boost
 from stagewise.boosting.run import Run
-from stagewise.boosting.smoother_search import aicc
 from stagewise.learners.kernels.smoothers import SmootherLearner
 from stagewise.learners.kernels.spectrum import Sample, Spectrum
 from stagewise.losses.squared import SquaredError
+from stagewise.smoothing.curve_search import aicc
 
 X = np.random.default_rng(0).normal(size=300)
 GRID = np.linspace(-8, 8, 3201)

@@ -150,7 +150,7 @@ def test_case_43_a_binned_cluster_in_a_wide_range_matches_direct_sums():
 def test_binning_keeps_many_rounds_within_tolerance(monkeypatch):
     X, y = noisy_sine(3000)
     exact = KernelBoostRegressor(0.02, 1000).fit(X, y).predict(X)
-    monkeypatch.setattr("stagewise.boosting.smoother_plans.MOST_UNBINNED", 10)
+    monkeypatch.setattr("stagewise.smoothing.curve_plans.MOST_UNBINNED", 10)
     np.testing.assert_allclose(KernelBoostRegressor(0.02, 1000).fit(X, y).predict(X), exact, atol=1e-4)
 
 

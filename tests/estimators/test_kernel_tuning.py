@@ -168,7 +168,7 @@ def test_irrelevant_features_get_wide_bandwidths():
 
 
 def test_a_large_table_goes_through_landmarks(tmp_path, monkeypatch):
-    monkeypatch.setattr("stagewise.boosting.smoother_plans._LANDMARKS", 150)
+    monkeypatch.setattr("stagewise.smoothing.curve_plans._LANDMARKS", 150)
     X, y = make_friedman1(10_500, 8, noise=1, random_state=0)
     KernelBoostRegressor().fit(X[500:], y[500:]).save(tmp_path / "model")
     model, X, y = sw.load(tmp_path / "model"), X[:500], y[:500]

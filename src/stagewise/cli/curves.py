@@ -31,7 +31,7 @@ Bandwidth = Annotated[float | None, typer.Option(help="The kernel's deviation, i
 MOST_GRID = 10**7
 
 
-class Job:
+class CurveJob:
     """One input table, with outputs that are checked before any work is done."""
 
     def __init__(self, data: Path, options: ReadOptions, output: Path | None, picture: Path | None) -> None:

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from stagewise.cli.curves import Job, Output, Picture
+from stagewise.cli.curves import CurveJob, Output, Picture
 from stagewise.cli.flags import Data, column
 from stagewise.cli.terminal import tell
 from stagewise.io.options import ReadOptions
@@ -32,7 +32,7 @@ def command(
     from stagewise.estimators.denoising import Denoiser, denoise
     from stagewise.tables.schema import as_vector
 
-    job = Job(data, options, output, picture)
+    job = CurveJob(data, options, output, picture)
     x, y = _columns(job, x, y)
     columns = {name: job.numbers(name) for name in filter(None, (x, y))}
     for name, values in columns.items():
@@ -57,7 +57,7 @@ def command(
     job.finish(job.table.select(list(columns)), [("denoised", clean)], draw)
 
 
-def _columns(job: Job, x: str | None, y: str | None) -> tuple[str | None, str]:
+def _columns(job: CurveJob, x: str | None, y: str | None) -> tuple[str | None, str]:
     """Rows are sorted by another column only if it is named, is called x, or holds the only times."""
     usable = job.usable(True)
     if x is None and y is None and len(usable) == 1:

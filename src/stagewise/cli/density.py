@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from stagewise.cli.curves import MOST_GRID, Bandwidth, Job, Output, Picture
+from stagewise.cli.curves import MOST_GRID, Bandwidth, CurveJob, Output, Picture
 from stagewise.cli.flags import Data, column
 from stagewise.cli.terminal import tell
 from stagewise.io.options import ReadOptions
@@ -29,7 +29,7 @@ def command(
 
     from stagewise.estimators.density import BoostedDensity
 
-    job = Job(data, options, output, picture)
+    job = CurveJob(data, options, output, picture)
     weight = None if weight is None else job.pick("--weight", weight, False)
     name = job.pick("--x", x, False, [weight])
     columns = {one: job.numbers(one) for one in filter(None, (name, weight))}

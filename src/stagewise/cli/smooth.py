@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from stagewise.cli.curves import Bandwidth, Job, Output, Picture
+from stagewise.cli.curves import Bandwidth, CurveJob, Output, Picture
 from stagewise.cli.flags import Data, column
 from stagewise.cli.terminal import tell
 from stagewise.io.options import ReadOptions
@@ -34,7 +34,7 @@ def command(
 
     from stagewise.estimators.kernel import KernelBoostRegressor
 
-    job = Job(data, options, output, picture)
+    job = CurveJob(data, options, output, picture)
     weight = None if weight is None else job.pick("--weight", weight, False)
     x, y = job.pair(x, y, weight)
     columns = {name: job.numbers(name) for name in filter(None, (x, y, weight))}

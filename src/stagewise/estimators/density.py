@@ -8,12 +8,12 @@ import numpy as np
 from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
-from stagewise.boosting.density_search import Choice, Search, search
 from stagewise.estimators.inputs import check_choice, check_integer, check_number, seed_of
 from stagewise.estimators.numeric import finite_array, is_auto, relative_weights
 from stagewise.estimators.persistence import Saveable
 from stagewise.learners.kernels.spectrum import Sample, Spectrum
 from stagewise.runtime.arrays import Array, expect
+from stagewise.smoothing.density_search import Choice, DensitySearch, search
 from stagewise.storage.registry import record
 from stagewise.tables.schema import as_vector
 
@@ -190,7 +190,7 @@ class BoostedDensity(DensityMixin, Saveable):
         self._describe(found, pdf, cdf)
         return self
 
-    def _describe(self, found: Search, pdf: Choice, cdf: Choice) -> None:
+    def _describe(self, found: DensitySearch, pdf: Choice, cdf: Choice) -> None:
         self.n_features_in_ = 1
         self.bandwidth_, self.n_estimators_ = pdf.bandwidth, pdf.rounds
         self.cdf_bandwidth_, self.cdf_n_estimators_ = cdf.bandwidth, cdf.rounds

@@ -11,9 +11,6 @@ from sklearn.base import RegressorMixin
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from stagewise.boosting.smoother_plans import Problem, search_line, search_space
-from stagewise.boosting.smoother_search import Search, round_counts
-from stagewise.boosting.smoother_stages import staged_values
 from stagewise.estimators.coordinates import Scaling, box_of, raw_points, source_columns
 from stagewise.estimators.inputs import check_choice, check_integer, check_number, seed_of
 from stagewise.estimators.numeric import (
@@ -27,6 +24,9 @@ from stagewise.learners.kernels.nodes import moments
 from stagewise.learners.kernels.smooth import MOST_DEGREE, MOST_ROUNDS, MOST_TERMS, Family
 from stagewise.learners.kernels.smoothers import DEVIATIONS, INDEFINITE
 from stagewise.runtime.arrays import Array
+from stagewise.smoothing.curve_plans import CurveData, search_line, search_space
+from stagewise.smoothing.curve_search import CurveSearch, round_counts
+from stagewise.smoothing.curve_stages import staged_values
 from stagewise.tables.schema import Schema, as_vector
 
 _FOLDS = 5
@@ -110,11 +110,11 @@ class KernelBoostRegressor(RegressorMixin, Saveable):
         unit = binary_scale(y)
         y = y / unit
         mean = float(y[0] + (y - y[0]) @ weight / len(y))
-        problem = Problem(scaling(points), moments(y - mean, weight), family, rounds, criterion, folds)
+        data = CurveData(scaling(points), moments(y - mean, weight), family, rounds, criterion, folds)
         if points.shape[1] == 1:
-            search = search_line(problem, bandwidth)
+            search = search_line(data, bandwidth)
         else:
-            search, stretch = search_space(problem, bandwidth)
+            search, stretch = search_space(data, bandwidth)
             scaling = Scaling(
                 scaling.box, scaling.centre, np.minimum(scaling.scale, 1e300 * stretch) / stretch
             )
@@ -194,7 +194,7 @@ class KernelBoostRegressor(RegressorMixin, Saveable):
             return _blocked_folds(points, count)
         return list(KFold(count, shuffle=True, random_state=seed_of(self.random_state) % 2**32).split(points))
 
-    def _adopt(self, search: Search, schema: Schema, scaling: Scaling, unit: float, mean: float) -> None:
+    def _adopt(self, search: CurveSearch, schema: Schema, scaling: Scaling, unit: float, mean: float) -> None:
         weights, (trial, column) = search.weights(self.average), search.best()
         self.schema_, self.scaling_, self.smooth_ = schema, scaling, search.smooth(weights)
         self.y_scale_, self.intercept_ = unit, mean * unit

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from stagewise.learners.kernels.binning import stretches
 from stagewise.learners.kernels.nodes import Nodes
-from stagewise.learners.kernels.smoothers import Matrix, Smoother, intercept
+from stagewise.learners.kernels.smoothers import LinearSmoother, Matrix, intercept
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.exponential import exp
 from stagewise.runtime.jit import kernel
@@ -62,7 +62,7 @@ def _monomials(top: int) -> Array:
     return np.stack([np.pad(column, (0, top + 1 - len(column))) for column in columns], axis=1)
 
 
-class AnchorSmoother(Smoother):
+class AnchorSmoother(LinearSmoother):
     """Within 1e-8 of the exact smoother, at queries up to five bandwidths from a node."""
 
     def __init__(self, nodes: Nodes, bandwidth: float, degree: int) -> None:

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from stagewise.learners.kernels.smoothers import BLOCK_CELLS, Smoother
+from stagewise.learners.kernels.smoothers import BLOCK_CELLS, LinearSmoother
 from stagewise.runtime.arrays import Array
 
 _NARROW, _WIDE = 0.5, 10.0  # bandwidths: a narrower gap is always trusted, a wider one never
@@ -21,14 +21,14 @@ def sharpening(rounds: float) -> float:
     return math.sqrt(1 + 2 * math.log(max(rounds, 1)))
 
 
-def _responses(smoother: Smoother) -> Array:
+def _responses(smoother: LinearSmoother) -> Array:
     return smoother.nodes.response / smoother.nodes.weight
 
 
 class LineFit:
     """Columns of coefficients on a line: flat beyond the data, and straight across a gap that they leave."""
 
-    def __init__(self, smoother: Smoother, coefficients: Array) -> None:
+    def __init__(self, smoother: LinearSmoother, coefficients: Array) -> None:
         self.smoother, self.coefficients = smoother, coefficients
         x, h = smoother.nodes.x[:, 0], smoother.bandwidth
         gaps = np.flatnonzero(np.diff(x) > _NARROW * h)
@@ -77,7 +77,7 @@ class LineFit:
 class SpaceFit:
     """Columns of coefficients in several dimensions. A far query moves toward the nearest `support`."""
 
-    def __init__(self, smoother: Smoother, coefficients: Array, support: Array, rounds: int) -> None:
+    def __init__(self, smoother: LinearSmoother, coefficients: Array, support: Array, rounds: int) -> None:
         self.smoother, self.coefficients, self.support, self.rounds = smoother, coefficients, support, rounds
         responses = _responses(smoother)
         margin = _STRAY * np.ptp(responses)

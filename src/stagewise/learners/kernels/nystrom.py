@@ -7,11 +7,11 @@ import numpy as np
 from stagewise.learners.kernels.gaussian import gaussian
 from stagewise.learners.kernels.landmarks import whitener
 from stagewise.learners.kernels.nodes import Nodes
-from stagewise.learners.kernels.smoothers import BLOCK_CELLS, Smoother
+from stagewise.learners.kernels.smoothers import BLOCK_CELLS, LinearSmoother
 from stagewise.runtime.arrays import Array
 
 
-class NystromSmoother(Smoother):
+class NystromSmoother(LinearSmoother):
     """Time is linear in the nodes, and no array has a row for each node and a column for each landmark."""
 
     def __init__(self, nodes: Nodes, bandwidth: float, landmarks: Array) -> None:

@@ -12,7 +12,7 @@ from stagewise.learners.kernels.bands import Bands
 from stagewise.learners.kernels.guards import LineFit, SpaceFit
 from stagewise.learners.kernels.nodes import Nodes
 from stagewise.learners.kernels.nystrom import NystromSmoother
-from stagewise.learners.kernels.smoothers import DEVIATIONS, ExactSmoother, Matrix, Smoother
+from stagewise.learners.kernels.smoothers import DEVIATIONS, ExactSmoother, LinearSmoother, Matrix
 from stagewise.runtime.arrays import Array, expect, expect_within
 from stagewise.runtime.records import Cached
 from stagewise.storage.registry import record
@@ -47,7 +47,7 @@ class Family:
             if not 0 < len(self.landmarks) <= MOST_EXACT:
                 raise ValueError("the number of landmarks is out of range")
 
-    def smoother(self, nodes: Nodes, bandwidth: float) -> Smoother:
+    def smoother(self, nodes: Nodes, bandwidth: float) -> LinearSmoother:
         """The cheapest form of the smoother."""
         count, features = nodes.x.shape
         if self.landmarks is not None:
@@ -64,7 +64,7 @@ class Family:
             raise ValueError("the smoother is too large")
         return ExactSmoother(nodes, bandwidth, self.kernel, self.degree)
 
-    def guarded(self, smoother: Smoother, coefficients: Array, rounds: int) -> LineFit | SpaceFit:
+    def guarded(self, smoother: LinearSmoother, coefficients: Array, rounds: int) -> LineFit | SpaceFit:
         if smoother.nodes.x.shape[1] == 1:
             return LineFit(smoother, coefficients)
         support = smoother.nodes.x if self.landmarks is None else self.landmarks
@@ -104,7 +104,7 @@ class Member:
     def typical_rounds(self) -> int:
         return int(self.rounds[self.weights.argmax()])
 
-    def equations(self, smoother: Smoother) -> tuple[Matrix, Array]:
+    def equations(self, smoother: LinearSmoother) -> tuple[Matrix, Array]:
         return smoother.system() if self.system is None else (self.system[:, :-1], self.system[:, -1])
 
 

@@ -34,7 +34,7 @@ class SmootherLearner:
         scores += size * (self.matrix @ weak.T).T
 
 
-class Smoother(ABC):
+class LinearSmoother(ABC):
     """The smooth of values v on the nodes is `rows(X) @ basis.T @ (weight * v)`.
 
     So boosting needs only the square matrix `basis.T @ diag(weight) @ rows(nodes)`, and a fit is a vector
@@ -83,7 +83,7 @@ def intercept(gram: Array) -> Array:
     return np.linalg.solve(gram + ridge, np.eye(terms)[0])
 
 
-class ExactSmoother(Smoother):
+class ExactSmoother(LinearSmoother):
     """Any kernel and degree in any dimension, with one coefficient for each node."""
 
     def __init__(self, nodes: Nodes, bandwidth: float, kernel: str, degree: int) -> None:

@@ -79,7 +79,7 @@ def _precisions(nodes: Nodes) -> Array:
     return usual / np.maximum(noise, usual)
 
 
-class Search:
+class CurveSearch:
     """Trials on one set of nodes. `folds` pairs training nodes with held-out ones."""
 
     def __init__(

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stagewise.boosting.smoother_search import Search
 from stagewise.learners.kernels.anchors import REACH
 from stagewise.learners.kernels.nodes import MOST_UNBINNED, Nodes
 from stagewise.learners.kernels.smooth import MOST_EXACT, Family
 from stagewise.learners.kernels.smoothers import DEVIATIONS
 from stagewise.runtime.arrays import Array
+from stagewise.smoothing.curve_search import CurveSearch
 
 _STEP = 0.01 ** (1 / 23)  # 24 bandwidths from 0.5 to 0.005 of the range
 _USUAL_SPAN, _LONGEST_SPAN = 201, 1600  # bandwidths that the data may span, at first and at most
@@ -21,7 +21,7 @@ _MOST_STRETCHED = 512  # features: judging each one takes time in the square of 
 
 
 @dataclass(frozen=True)
-class Problem:
+class CurveData:
     """Rows, as features and `moments`, and what the user has settled. A fold is training and held rows."""
 
     X: Array
@@ -31,19 +31,19 @@ class Problem:
     criterion: str
     folds: Sequence[tuple[Array, Array]]
 
-    def search(self, reduce: Callable[[Array, Array], Nodes]) -> Search:
+    def search(self, reduce: Callable[[Array, Array], Nodes]) -> CurveSearch:
         def part(rows: Array) -> Nodes:
             return reduce(self.X[rows], self.values.take(rows, axis=1))
 
         folds = [(part(train), part(held)) for train, held in self.folds]
-        return Search(self.family, reduce(self.X, self.values), self.rounds, self.criterion, folds)
+        return CurveSearch(self.family, reduce(self.X, self.values), self.rounds, self.criterion, folds)
 
 
 class _Line:
     """The layout of one feature's values."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.ordered = problem, np.sort(problem.X[:, 0])
+    def __init__(self, data: CurveData) -> None:
+        self.data, self.ordered = data, np.sort(data.X[:, 0])
         self.range = float(self.ordered[-1] - self.ordered[0])
         gaps = np.diff(self.ordered)
         gaps = gaps[gaps > 0]
@@ -63,21 +63,21 @@ class _Line:
         # Far outliers make a long ladder, whose upper part changes little.
         return found[: -32 : 1 + len(found) // 32] + found[-32:]
 
-    def search(self, spacing: float, most_exact: int) -> Search:
+    def search(self, spacing: float, most_exact: int) -> CurveSearch:
         def reduce(X: Array, values: Array) -> Nodes:
-            ordered = self.ordered if X is self.problem.X else np.sort(X[:, 0])
-            if self.problem.family.kernel == "gaussian":
+            ordered = self.ordered if X is self.data.X else np.sort(X[:, 0])
+            if self.data.family.kernel == "gaussian":
                 return Nodes.on_line(X[:, 0], ordered, values, spacing, MOST_UNBINNED)
             coarser = spacing
             while len((nodes := Nodes.on_line(X[:, 0], ordered, values, coarser, most_exact)).x) > most_exact:
                 coarser *= max(1.1, len(nodes.x) / most_exact)
             return nodes
 
-        return self.problem.search(reduce)
+        return self.data.search(reduce)
 
 
-def search_line(problem: Problem, bandwidth: float | None) -> Search:
-    line, unit = _Line(problem), 1 / DEVIATIONS[problem.family.kernel]
+def search_line(data: CurveData, bandwidth: float | None) -> CurveSearch:
+    line, unit = _Line(data), 1 / DEVIATIONS[data.family.kernel]
     if bandwidth is not None or line.range == 0:
         bandwidth = bandwidth or 1.0
         search = line.search(min(bandwidth / 128, line.range / 512 or 1.0), MOST_EXACT // 2)
@@ -88,9 +88,9 @@ def search_line(problem: Problem, bandwidth: float | None) -> Search:
     for rung in ladder:
         search.add(rung * unit)
     finer = line.ladder(ladder[-1], 0.6, _LONGEST_SPAN)[1:]
-    if not (finer and problem.family.kernel == "gaussian" and search.wants_detail(2)):
+    if not (finer and data.family.kernel == "gaussian" and search.wants_detail(2)):
         return search
-    if len(problem.X) > MOST_UNBINNED:  # scores compare only on the same nodes
+    if len(data.X) > MOST_UNBINNED:  # scores compare only on the same nodes
         search = line.search(finer[-1] / 20, 0)
         for rung in ladder[(len(ladder) - 1) % 2 :: 2]:
             search.add(rung)
@@ -112,21 +112,21 @@ def _spread_rows(X: Array, count: int) -> Array:
     )
 
 
-def _space_search(problem: Problem, most_exact: int) -> Search:
+def _space_search(data: CurveData, most_exact: int) -> CurveSearch:
     """Exact on few rows. On more, through landmarks, or where those do not apply, on clusters of rows."""
     from sklearn.metrics import pairwise_distances_argmin
 
-    family = problem.family
-    if len(problem.X) <= most_exact:
-        return problem.search(Nodes)
+    family = data.family
+    if len(data.X) <= most_exact:
+        return data.search(Nodes)
     if family.kernel == "gaussian" and family.degree == 0:
-        family = replace(family, landmarks=_spread_rows(problem.X, _LANDMARKS))
-        return replace(problem, family=family).search(Nodes)
-    centres = _spread_rows(problem.X, _MOST_SEARCHED)
-    return problem.search(lambda X, values: Nodes.pooled(X, values, pairwise_distances_argmin(X, centres)))
+        family = replace(family, landmarks=_spread_rows(data.X, _LANDMARKS))
+        return replace(data, family=family).search(Nodes)
+    centres = _spread_rows(data.X, _MOST_SEARCHED)
+    return data.search(lambda X, values: Nodes.pooled(X, values, pairwise_distances_argmin(X, centres)))
 
 
-def _descend(search: Search, top: float) -> Search:
+def _descend(search: CurveSearch, top: float) -> CurveSearch:
     """Narrow the bandwidth from `top` until two steps have brought no gain."""
     for step in range(16):
         search.add(top * 0.7**step / DEVIATIONS[search.family.kernel])
@@ -135,7 +135,7 @@ def _descend(search: Search, top: float) -> Search:
     return search
 
 
-def _relevance(search: Search, X: Array) -> Array:
+def _relevance(search: CurveSearch, X: Array) -> Array:
     """For each feature, how much the fit moves when it takes another row's value, to a power that hedges."""
     smooth, sample = search.smooth(search.weights(False)), X[:: 1 + len(X) // min(256, 2**14 // X.shape[1])]
     base, moved = smooth(sample), np.empty(X.shape[1])
@@ -147,25 +147,25 @@ def _relevance(search: Search, X: Array) -> Array:
     return np.maximum(moved / moved.max(), 1e-8) ** 0.25 if moved.max() > 0 else np.ones(len(moved))
 
 
-def _sampled(problem: Problem) -> Problem:
+def _sampled(data: CurveData) -> CurveData:
     """At most a few thousand rows, to choose bandwidths on."""
-    rows = len(problem.X)
+    rows = len(data.X)
     if rows <= MOST_UNBINNED:
-        return problem
+        return data
     kept = np.sort(np.random.default_rng(0).choice(rows, MOST_UNBINNED, replace=False))
-    folds = [[np.flatnonzero(np.isin(kept, part)) for part in fold] for fold in problem.folds]
+    folds = [[np.flatnonzero(np.isin(kept, part)) for part in fold] for fold in data.folds]
     usable = [(train, held) for train, held in folds if len(train) and len(held)]
-    return replace(problem, X=problem.X[kept], values=problem.values[:, kept], folds=usable)
+    return replace(data, X=data.X[kept], values=data.values[:, kept], folds=usable)
 
 
-def search_space(problem: Problem, bandwidth: float | None) -> tuple[Search, Array]:
+def search_space(data: CurveData, bandwidth: float | None) -> tuple[CurveSearch, Array]:
     """Also return what each feature was multiplied by. Without a bandwidth, features come standardised."""
-    stretch = np.ones(problem.X.shape[1])
+    stretch = np.ones(data.X.shape[1])
     if bandwidth is not None:
-        search = _space_search(problem, MOST_EXACT // (2 if problem.family.degree else 1))
+        search = _space_search(data, MOST_EXACT // (2 if data.family.degree else 1))
         search.add(bandwidth)
         return search, stretch
-    sample = _sampled(problem)
+    sample = _sampled(data)
     search = _descend(_space_search(sample, _MOST_SEARCHED), 2 * math.sqrt(len(stretch)))
     if len(stretch) <= _MOST_STRETCHED:
         relevance = _relevance(search, sample.X)
@@ -173,9 +173,9 @@ def search_space(problem: Problem, bandwidth: float | None) -> tuple[Search, Arr
         _descend(stretched, 2 * float(np.linalg.norm(relevance)))
         if stretched.scores()[0].min() < search.scores()[0].min():
             search, stretch = stretched, relevance
-    if sample is not problem:
+    if sample is not data:
         best = search.trials[search.best()[0]].bandwidth
-        search = _space_search(replace(problem, X=problem.X * stretch), _MOST_SEARCHED)
+        search = _space_search(replace(data, X=data.X * stretch), _MOST_SEARCHED)
         for step in range(4):
             search.add(best * 0.7**step)
             if search.best()[0] < step:

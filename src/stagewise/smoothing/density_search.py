@@ -51,7 +51,7 @@ def _scale(sample: Sample) -> float:
     return float(high - low) / 3.3 or float(x[-1] - x[0]) / 8 or abs(float(x[0])) * 1e-3 or 1e-3
 
 
-class Search:
+class DensitySearch:
     """Every pair of `bandwidths` and `rounds`, scored on one lattice."""
 
     def __init__(
@@ -87,7 +87,7 @@ class Search:
         return Choice(gain, best.bandwidth, best.rounds)
 
 
-def search(sample: Sample, bandwidth: float | None, rounds: Array) -> Search:
+def search(sample: Sample, bandwidth: float | None, rounds: Array) -> DensitySearch:
     """Score the candidates, moving to a finer lattice for as long as the narrowest bandwidths win."""
     unit, tied = resolution(sample)
     noise = tied, sample.noise
@@ -95,7 +95,7 @@ def search(sample: Sample, bandwidth: float | None, rounds: Array) -> Search:
     if bandwidth is None and sample.x[0] == sample.x[-1]:
         bandwidth, rounds = _scale(sample), rounds[:1]
     if bandwidth is not None:
-        return Search(_fixed(sample, bandwidth), np.array([bandwidth]), rounds, noise)
+        return DensitySearch(_fixed(sample, bandwidth), np.array([bandwidth]), rounds, noise)
     floor = max(unit, finest)
     widest = max(2.5 * _scale(sample), floor)
     while True:
@@ -107,7 +107,7 @@ def search(sample: Sample, bandwidth: float | None, rounds: Array) -> Search:
         if spacing > widest / 2:
             raise ValueError("The values' tails are too long for one bandwidth. Estimate their logarithm.")
         spectrum = Spectrum(sample, starts, ends, spacing)
-        found = Search(spectrum, np.geomspace(widest, narrowest, count), rounds, noise)
+        found = DensitySearch(spectrum, np.geomspace(widest, narrowest, count), rounds, noise)
         best = found.best().bandwidth
         if best > 8 * spacing or 4 * best > widest / 2:
             return found
