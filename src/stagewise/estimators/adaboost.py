@@ -18,7 +18,7 @@ from stagewise.estimators.folding import FoldPlan
 from stagewise.estimators.inputs import check_choice, check_number
 from stagewise.estimators.scoring import chosen_labels, predictions, probabilities
 from stagewise.estimators.systems import SystemBooster, SystemRegressor
-from stagewise.learners.foreign import ForeignSystem
+from stagewise.learners.sklearn.adapter import SklearnSystem
 from stagewise.learners.systems import System
 from stagewise.losses.exponential import ExponentialLoss
 from stagewise.runtime.arrays import Array
@@ -73,7 +73,7 @@ class AdaBoostClassifier(ClassifierMixin, SystemBooster):
         )
         _, run, history = self._boost(plan, start, schedule, needs_folds=not quantized)
         committee, credit, fitted = _outcome(run, system, 0.5, classes=classes)
-        if isinstance(system, ForeignSystem) and not len(credit):
+        if isinstance(system, SklearnSystem) and not len(credit):
             raise ValueError("The estimator is no better than chance on these rows, so it cannot be boosted.")
         return committee, credit, fitted | {"history_": history}
 
@@ -133,8 +133,8 @@ class AdaBoostRegressor(SystemRegressor):
         self, system: System, target: Array, plan: FoldPlan
     ) -> tuple[Committee, Array, dict[str, Any]]:
         problem, rate = plan.problem, float(self.learning_rate)
-        # Our own systems keep more digits about the mean. A foreign one may care where zero is.
-        base = 0.0 if isinstance(system, ForeignSystem) else float(problem.base[0])
+        # Our own systems keep more digits about the mean. A scikit-learn estimator may care where zero is.
+        base = 0.0 if isinstance(system, SklearnSystem) else float(problem.base[0])
 
         def start(fold: Fold, number: int, threads: int) -> Run[Any]:
             weight, held = fold_weights(problem, fold), fold.held

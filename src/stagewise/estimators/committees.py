@@ -10,9 +10,9 @@ from sklearn.base import is_classifier
 from stagewise.boosting.committee import Committee
 from stagewise.estimators.classic import ClassicEstimator
 from stagewise.estimators.design import Design
-from stagewise.learners.borrowed import is_linear, is_tree
-from stagewise.learners.foreign import Foreign
 from stagewise.learners.matrices import Matrix
+from stagewise.learners.sklearn.adapter import FittedEstimators
+from stagewise.learners.sklearn.copies import is_linear, is_tree
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.files import StrPath
 from stagewise.runtime.threads import thread_count
@@ -67,7 +67,7 @@ class CommitteeEstimator(ClassicEstimator):
     def save(self, path: StrPath) -> None:
         """Write the fitted model to one file, atomically. `stagewise.load` reads it."""
         committee = vars(self).get("committee_")
-        if committee is not None and isinstance(committee.members, Foreign):
+        if committee is not None and isinstance(committee.members, FittedEstimators):
             name = type(next(iter(committee.members.models), self.estimator)).__name__
             raise TypeError(
                 f"A model file holds only arrays, not fitted {name} models. Use pickle, or boost "

@@ -19,12 +19,12 @@ from stagewise.estimators.design import Design
 from stagewise.estimators.folding import FoldPlan
 from stagewise.estimators.inputs import check_choice, check_integer
 from stagewise.estimators.numeric import is_auto
-from stagewise.learners.borrowed import is_linear
 from stagewise.learners.dictionaries.cells import MOST_CELLS_PER_AXIS, CellSystem, Grid
 from stagewise.learners.dictionaries.signs import SignSystem
 from stagewise.learners.dictionaries.steps import StepSystem
-from stagewise.learners.foreign import ForeignSystem
 from stagewise.learners.matrices import Matrix, is_sparse
+from stagewise.learners.sklearn.adapter import SklearnSystem
+from stagewise.learners.sklearn.copies import is_linear
 from stagewise.learners.systems import System, class_codes
 from stagewise.learners.trees.binning import MOST_BINS
 from stagewise.learners.trees.bins import Layout
@@ -162,7 +162,7 @@ class SystemBooster(CommitteeEstimator):
         if system in _SMOOTH:
             steps = StepSystem(X, size, "gaussian" if system == "gaussian" else "tanh", system == "experts")
             return SignSystem(steps, classes) if classes else steps
-        return ForeignSystem(X, system, classes)
+        return SklearnSystem(X, system, classes)
 
 
 class SystemRegressor(RegressorMixin, SystemBooster):

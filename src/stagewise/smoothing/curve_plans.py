@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stagewise.learners.kernels.anchors import REACH
-from stagewise.learners.kernels.nodes import MOST_UNBINNED, Nodes
+from stagewise.learners.kernels.nodes import MOST_UNBINNED, KernelNodes
 from stagewise.learners.kernels.smooth import MOST_EXACT, Family
 from stagewise.learners.kernels.smoothers import DEVIATIONS
 from stagewise.runtime.arrays import Array
@@ -31,8 +31,8 @@ class CurveData:
     criterion: str
     folds: Sequence[tuple[Array, Array]]
 
-    def search(self, reduce: Callable[[Array, Array], Nodes]) -> CurveSearch:
-        def part(rows: Array) -> Nodes:
+    def search(self, reduce: Callable[[Array, Array], KernelNodes]) -> CurveSearch:
+        def part(rows: Array) -> KernelNodes:
             return reduce(self.X[rows], self.values.take(rows, axis=1))
 
         folds = [(part(train), part(held)) for train, held in self.folds]
@@ -64,12 +64,15 @@ class _Line:
         return found[: -32 : 1 + len(found) // 32] + found[-32:]
 
     def search(self, spacing: float, most_exact: int) -> CurveSearch:
-        def reduce(X: Array, values: Array) -> Nodes:
+        def reduce(X: Array, values: Array) -> KernelNodes:
             ordered = self.ordered if X is self.data.X else np.sort(X[:, 0])
             if self.data.family.kernel == "gaussian":
-                return Nodes.on_line(X[:, 0], ordered, values, spacing, MOST_UNBINNED)
+                return KernelNodes.on_line(X[:, 0], ordered, values, spacing, MOST_UNBINNED)
             coarser = spacing
-            while len((nodes := Nodes.on_line(X[:, 0], ordered, values, coarser, most_exact)).x) > most_exact:
+            while (
+                len((nodes := KernelNodes.on_line(X[:, 0], ordered, values, coarser, most_exact)).x)
+                > most_exact
+            ):
                 coarser *= max(1.1, len(nodes.x) / most_exact)
             return nodes
 
@@ -118,12 +121,12 @@ def _space_search(data: CurveData, most_exact: int) -> CurveSearch:
 
     family = data.family
     if len(data.X) <= most_exact:
-        return data.search(Nodes)
+        return data.search(KernelNodes)
     if family.kernel == "gaussian" and family.degree == 0:
         family = replace(family, landmarks=_spread_rows(data.X, _LANDMARKS))
-        return replace(data, family=family).search(Nodes)
+        return replace(data, family=family).search(KernelNodes)
     centres = _spread_rows(data.X, _MOST_SEARCHED)
-    return data.search(lambda X, values: Nodes.pooled(X, values, pairwise_distances_argmin(X, centres)))
+    return data.search(lambda X, values: KernelNodes.pooled(X, values, pairwise_distances_argmin(X, centres)))
 
 
 def _descend(search: CurveSearch, top: float) -> CurveSearch:

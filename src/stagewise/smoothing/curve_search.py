@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from stagewise.learners.kernels.nodes import Nodes
+from stagewise.learners.kernels.nodes import KernelNodes
 from stagewise.learners.kernels.path import Path
-from stagewise.learners.kernels.smooth import Family, Member, Smooth, shares
+from stagewise.learners.kernels.smooth import BandwidthFit, Family, Smooth, shares
 from stagewise.runtime.arrays import Array
 
 _LEAST_WEIGHT = 0.02  # of the best fit's: a fit with less is left out of the average
@@ -54,7 +54,7 @@ class Trial:
     """The share of the degrees of freedom that is spent about each knot."""
 
 
-def _knots(nodes: Nodes) -> Array:
+def _knots(nodes: KernelNodes) -> Array:
     """Quantiles of the one feature, as many as the rows support."""
     effective = min(nodes.weight.sum() ** 2 / nodes.sums[4].sum(), 3 * len(nodes.x))
     count = min(_MOST_KNOTS, 1 + int(effective + 1e-6) // _ROWS_BETWEEN_KNOTS)
@@ -64,7 +64,7 @@ def _knots(nodes: Nodes) -> Array:
     return np.unique(nodes.x[np.searchsorted(ranks, np.linspace(0, ranks[-1], count)), 0])
 
 
-def _misses(nodes: Nodes) -> Array:
+def _misses(nodes: KernelNodes) -> Array:
     """The noise's variance at each inner node, from how far it lies off the line through its neighbours."""
     x, y, weight = nodes.x[:, 0], nodes.response / nodes.weight, nodes.weight
     after = (x[1:-1] - x[:-2]) / np.maximum(x[2:] - x[:-2], 1e-300)
@@ -72,7 +72,7 @@ def _misses(nodes: Nodes) -> Array:
     return misses / (1 / weight[1:-1] + (1 - after) ** 2 / weight[:-2] + after**2 / weight[2:])
 
 
-def _precisions(nodes: Nodes) -> Array:
+def _precisions(nodes: KernelNodes) -> Array:
     """1 at each node, or less where the noise is far above the usual: a few wild rows buy no freedom."""
     noise = np.pad(gaussian_filter1d(_misses(nodes), max(4.0, len(nodes.x) / 100)), 1, "edge")
     usual = 2 * float(np.median(noise)) + 1e-3 * float(noise.mean()) + 1e-300
@@ -85,10 +85,10 @@ class CurveSearch:
     def __init__(
         self,
         family: Family,
-        nodes: Nodes,
+        nodes: KernelNodes,
         rounds: Array,
         criterion: str,
-        folds: Sequence[tuple[Nodes, Nodes]],
+        folds: Sequence[tuple[KernelNodes, KernelNodes]],
     ) -> None:
         self.family, self.nodes, self.rounds, self.criterion, self.folds = (
             family,
@@ -221,7 +221,7 @@ class CurveSearch:
                 if (used := row > 0).any():
                     columns = trial.coefficients[:, used]
                     members.append(
-                        Member(trial.bandwidth, self.rounds[used], row[used], columns, trial.system)
+                        BandwidthFit(trial.bandwidth, self.rounds[used], row[used], columns, trial.system)
                     )
                     share = trial.local_freedom[region] if len(weights) > 1 else 1.0
                     freedom += float(share * row[used] @ trial.freedom[used])

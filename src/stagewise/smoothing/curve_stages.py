@@ -7,7 +7,7 @@ import numpy as np
 
 from stagewise.boosting.loop import boost
 from stagewise.boosting.run import Run
-from stagewise.learners.kernels.smooth import Member, Smooth
+from stagewise.learners.kernels.smooth import BandwidthFit, Smooth
 from stagewise.learners.kernels.smoothers import LinearSmoother, SmootherLearner
 from stagewise.losses.squared import SquaredError
 from stagewise.runtime.arrays import Array
@@ -15,7 +15,7 @@ from stagewise.runtime.arrays import Array
 _BATCH_CELLS = 2**20
 
 
-def _staged_coefficients(member: Member, smoother: LinearSmoother, rate: float, stages: int) -> Array:
+def _staged_coefficients(member: BandwidthFit, smoother: LinearSmoother, rate: float, stages: int) -> Array:
     """A column for each stage. At stage t, a fit of k rounds has had the share t / stages of them."""
     matrix, target = member.equations(smoother)
     run = Run(SquaredError(), SmootherLearner(matrix), target[None], np.zeros((1, len(target))), rate)

@@ -10,7 +10,7 @@ from stagewise.boosting.loop import boost
 from stagewise.boosting.run import Run
 from stagewise.learners.kernels.anchors import AnchorSmoother
 from stagewise.learners.kernels.binning import Lattice
-from stagewise.learners.kernels.nodes import Nodes, moments
+from stagewise.learners.kernels.nodes import KernelNodes, moments
 from stagewise.learners.kernels.nystrom import NystromSmoother
 from stagewise.learners.kernels.path import Path
 from stagewise.learners.kernels.smoothers import INDEFINITE, ExactSmoother, SmootherLearner
@@ -54,7 +54,7 @@ def closed_form(smoother, rounds, rate=1.0):
 def test_the_closed_form_equals_the_loop(seed, form, degree, rounds, rate):
     rng = np.random.default_rng(seed)
     x, y, weight = (np.arange(60) + rng.random(60)) / 60, rng.normal(size=60), rng.uniform(0.5, 2, 60)
-    nodes = Nodes(x[:, None], moments(y, weight))
+    nodes = KernelNodes(x[:, None], moments(y, weight))
     smoother = (
         AnchorSmoother(nodes, 0.2, degree) if form == "anchors" else ExactSmoother(nodes, 0.2, form, degree)
     )
@@ -71,7 +71,9 @@ def test_the_closed_form_equals_the_loop(seed, form, degree, rounds, rate):
 def test_the_sparse_path_equals_the_dense_one():
     rng = np.random.default_rng(0)
     x = np.linspace(0, 1, 1500)
-    smoother = AnchorSmoother(Nodes(x[:, None], moments(rng.normal(size=1500), np.ones(1500))), 0.0019, 0)
+    smoother = AnchorSmoother(
+        KernelNodes(x[:, None], moments(rng.normal(size=1500), np.ones(1500))), 0.0019, 0
+    )
     matrix, target = smoother.system()
     assert sparse.issparse(matrix)
     thin, full = Path(matrix, 1.0), Path(matrix.toarray(), 1.0)
@@ -81,7 +83,7 @@ def test_the_sparse_path_equals_the_dense_one():
 
 def test_landmarks_at_every_row_give_the_exact_smoother():
     rng = np.random.default_rng(0)
-    nodes = Nodes(rng.normal(size=(80, 3)), moments(rng.normal(size=80), np.ones(80)))
+    nodes = KernelNodes(rng.normal(size=(80, 3)), moments(rng.normal(size=80), np.ones(80)))
     fitted, freedom = closed_form(NystromSmoother(nodes, 1.0, nodes.x), 9)
     wanted, wanted_freedom = closed_form(ExactSmoother(nodes, 1.0, "gaussian", 0), 9)
     np.testing.assert_allclose(fitted, wanted, atol=1e-4)
@@ -104,7 +106,7 @@ def test_the_refused_kernels_are_those_with_a_negative_eigenvalue(kernel, least)
 def test_gaussian_local_polynomials_do_not_grow(degree):
     rng = np.random.default_rng(degree)
     for h in np.geomspace(0.02, 0.4, 8):
-        nodes = Nodes(np.sort(rng.random(60))[:, None], moments(np.zeros(60), np.ones(60)))
+        nodes = KernelNodes(np.sort(rng.random(60))[:, None], moments(np.zeros(60), np.ones(60)))
         matrix, _ = ExactSmoother(nodes, h, "gaussian", degree).system()
         assert np.linalg.norm(np.linalg.matrix_power(np.eye(60) - matrix, 1000), 2) < 1.2
 

@@ -12,7 +12,7 @@ from numpy.polynomial import hermite, hermite_e
 from scipy import sparse
 
 from stagewise.learners.kernels.binning import stretches
-from stagewise.learners.kernels.nodes import Nodes
+from stagewise.learners.kernels.nodes import KernelNodes
 from stagewise.learners.kernels.smoothers import LinearSmoother, Matrix, intercept
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.exponential import exp
@@ -65,7 +65,7 @@ def _monomials(top: int) -> Array:
 class AnchorSmoother(LinearSmoother):
     """Within 1e-8 of the exact smoother, at queries up to five bandwidths from a node."""
 
-    def __init__(self, nodes: Nodes, bandwidth: float, degree: int) -> None:
+    def __init__(self, nodes: KernelNodes, bandwidth: float, degree: int) -> None:
         super().__init__(nodes, bandwidth)
         self.degree = degree
         self.spacing = 0.375 if degree else 0.5

@@ -24,7 +24,7 @@ def moments(y: Array, weight: Array) -> Array:
 
 @record("kernel_points", "x sums")
 @dataclass(frozen=True)
-class Nodes:
+class KernelNodes:
     """Points `x`, shape (nodes, features), ascending if there is one feature, and their summed `moments`."""
 
     x: Array
@@ -39,7 +39,7 @@ class Nodes:
             raise ValueError("the nodes are not in order")
 
     @classmethod
-    def on_line(cls, x: Array, ordered: Array, values: Array, spacing: float, most: int) -> "Nodes":
+    def on_line(cls, x: Array, ordered: Array, values: Array, spacing: float, most: int) -> "KernelNodes":
         """Up to `most` distinct values of x, or else its linear binning. `ordered` is x sorted."""
         few = np.count_nonzero(ordered[1:] != ordered[:-1]) < most
         starts, ends = stretches(ordered, 0.0 if few else 2 * spacing)
@@ -49,19 +49,19 @@ class Nodes:
         return cls(lattice.nodes()[occupied, None], sums[:, occupied])
 
     @classmethod
-    def pooled(cls, X: Array, values: Array, labels: Array) -> "Nodes":
+    def pooled(cls, X: Array, values: Array, labels: Array) -> "KernelNodes":
         """One node for the rows of each label, at their weighted mean."""
         weight = np.bincount(labels, values[1])
         used = weight > 0
         x = np.stack([np.bincount(labels, column * values[1])[used] for column in X.T], axis=1)
         return cls(x / weight[used, None], np.stack([np.bincount(labels, row)[used] for row in values]))
 
-    def thinned(self) -> "Nodes":
+    def thinned(self) -> "KernelNodes":
         """A bounded sample of the nodes, with sums that stand for all of them."""
         if len(self.x) <= MOST_UNBINNED:
             return self
         kept = np.sort(np.random.default_rng(0).choice(len(self.x), MOST_UNBINNED, replace=False))
-        return Nodes(self.x[kept], self.sums[:, kept] * (len(self.x) / MOST_UNBINNED))
+        return KernelNodes(self.x[kept], self.sums[:, kept] * (len(self.x) / MOST_UNBINNED))
 
     @property
     def weight(self) -> Array:

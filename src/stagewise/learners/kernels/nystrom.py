@@ -6,7 +6,7 @@ import numpy as np
 
 from stagewise.learners.kernels.gaussian import gaussian
 from stagewise.learners.kernels.landmarks import whitener
-from stagewise.learners.kernels.nodes import Nodes
+from stagewise.learners.kernels.nodes import KernelNodes
 from stagewise.learners.kernels.smoothers import BLOCK_CELLS, LinearSmoother
 from stagewise.runtime.arrays import Array
 
@@ -14,7 +14,7 @@ from stagewise.runtime.arrays import Array
 class NystromSmoother(LinearSmoother):
     """Time is linear in the nodes, and no array has a row for each node and a column for each landmark."""
 
-    def __init__(self, nodes: Nodes, bandwidth: float, landmarks: Array) -> None:
+    def __init__(self, nodes: KernelNodes, bandwidth: float, landmarks: Array) -> None:
         super().__init__(nodes, bandwidth)
         self.landmarks, self.width = landmarks, len(landmarks)
         self.gamma = 0.5 / bandwidth**2

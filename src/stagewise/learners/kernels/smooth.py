@@ -10,7 +10,7 @@ import numpy as np
 from stagewise.learners.kernels.anchors import MOST_ANCHORS, MOST_DENSE, AnchorSmoother
 from stagewise.learners.kernels.bands import Bands
 from stagewise.learners.kernels.guards import LineFit, SpaceFit
-from stagewise.learners.kernels.nodes import Nodes
+from stagewise.learners.kernels.nodes import KernelNodes
 from stagewise.learners.kernels.nystrom import NystromSmoother
 from stagewise.learners.kernels.smoothers import DEVIATIONS, ExactSmoother, LinearSmoother, Matrix
 from stagewise.runtime.arrays import Array, expect, expect_within
@@ -47,7 +47,7 @@ class Family:
             if not 0 < len(self.landmarks) <= MOST_EXACT:
                 raise ValueError("the number of landmarks is out of range")
 
-    def smoother(self, nodes: Nodes, bandwidth: float) -> LinearSmoother:
+    def smoother(self, nodes: KernelNodes, bandwidth: float) -> LinearSmoother:
         """The cheapest form of the smoother."""
         count, features = nodes.x.shape
         if self.landmarks is not None:
@@ -73,7 +73,7 @@ class Family:
 
 @record("bandwidth_fit", "bandwidth rounds weights coefficients system")
 @dataclass(frozen=True)
-class Member:
+class BandwidthFit:
     """The fits of one bandwidth: a weight and a column of coefficients for each count of rounds.
 
     `system` is kept, with the target as its last column, only if the smooth's nodes are a sample.
@@ -128,9 +128,9 @@ class Smooth(Cached):
     """
 
     family: Family
-    nodes: Nodes
+    nodes: KernelNodes
     knots: Array
-    regions: tuple[tuple[Member, ...], ...]
+    regions: tuple[tuple[BandwidthFit, ...], ...]
     freedom: float
 
     def __post_init__(self) -> None:
@@ -139,11 +139,11 @@ class Smooth(Cached):
             raise ValueError("a knot has no members, or is out of order")
         if sum(map(len, self.regions)) > _MOST_MEMBERS:
             raise ValueError("the smooth has more members than a search tries")
-        if not (isinstance(self.nodes, Nodes) and (self.nodes.weight > 0).all()):
+        if not (isinstance(self.nodes, KernelNodes) and (self.nodes.weight > 0).all()):
             raise ValueError("a node has no weight")
 
     @cached_property
-    def fits(self) -> list[list[tuple[Member, LineFit | SpaceFit]]]:
+    def fits(self) -> list[list[tuple[BandwidthFit, LineFit | SpaceFit]]]:
         """For each region, its members, each with the guarded mean of its fits."""
         smoother = cache(partial(self.family.smoother, self.nodes))
         return [

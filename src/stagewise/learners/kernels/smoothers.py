@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from stagewise.learners.kernels.nodes import Nodes
+from stagewise.learners.kernels.nodes import KernelNodes
 from stagewise.runtime.arrays import Array
 
 Matrix = Any  # a NumPy array or a SciPy sparse array
@@ -44,7 +44,7 @@ class LinearSmoother(ABC):
     width: int
     """The cells that one query takes in `rows`."""
 
-    def __init__(self, nodes: Nodes, bandwidth: float) -> None:
+    def __init__(self, nodes: KernelNodes, bandwidth: float) -> None:
         self.nodes, self.bandwidth = nodes, bandwidth
 
     @property
@@ -86,7 +86,7 @@ def intercept(gram: Array) -> Array:
 class ExactSmoother(LinearSmoother):
     """Any kernel and degree in any dimension, with one coefficient for each node."""
 
-    def __init__(self, nodes: Nodes, bandwidth: float, kernel: str, degree: int) -> None:
+    def __init__(self, nodes: KernelNodes, bandwidth: float, kernel: str, degree: int) -> None:
         super().__init__(nodes, bandwidth)
         self.kernel = kernel
         features = range(nodes.x.shape[1])

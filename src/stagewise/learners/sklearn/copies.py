@@ -54,7 +54,7 @@ def _descend(nodes: Array, numbers: Array, roots: Array, X: Array, places: Array
 
 @record("sklearn_trees", "nodes numbers shares roots")
 @dataclass(frozen=True, eq=False)
-class BorrowedTrees(Members):
+class SklearnTrees(Members):
     """A leaf's FEATURE is -1. `numbers` are thresholds, or leaves' values; `shares` are importances."""
 
     nodes: Array
@@ -89,7 +89,7 @@ class BorrowedTrees(Members):
         return nodes, np.where(leaf, values, tree.threshold), (gains / (gains.sum() or 1)).astype(np.float32)
 
     @classmethod
-    def of(cls, parts: Sequence[tuple[Array, Array, Array]]) -> "BorrowedTrees":
+    def of(cls, parts: Sequence[tuple[Array, Array, Array]]) -> "SklearnTrees":
         nodes, numbers, shares = map(np.concatenate, zip(*parts, strict=True))
         sizes = np.array([len(part[0]) for part in parts], np.int64)
         roots = np.cumsum(sizes) - sizes
@@ -128,7 +128,7 @@ class BorrowedTrees(Members):
 
 @record("linear_models", "slopes intercepts codes")
 @dataclass(frozen=True, eq=False)
-class BorrowedLines(Members):
+class LinearModels(Members):
     """Shape (models, outputs, features). With `codes`, each output is a class, and the largest wins."""
 
     slopes: Array
@@ -153,7 +153,7 @@ class BorrowedLines(Members):
         return slopes, intercepts
 
     @classmethod
-    def of(cls, parts: Sequence[tuple[Array, Array]], codes: Array | None) -> "BorrowedLines":
+    def of(cls, parts: Sequence[tuple[Array, Array]], codes: Array | None) -> "LinearModels":
         slopes, intercepts = (np.array(part, np.float64) for part in zip(*parts, strict=True))
         return cls(slopes, intercepts, codes)
 

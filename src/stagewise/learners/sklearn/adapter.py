@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from stagewise.learners.borrowed import BorrowedLines, BorrowedTrees, is_linear, is_tree
 from stagewise.learners.matrices import Matrix
+from stagewise.learners.sklearn.copies import LinearModels, SklearnTrees, is_linear, is_tree
 from stagewise.learners.systems import Fit, Members, System, bootstrap, class_codes
 from stagewise.runtime.arrays import Array
 
@@ -25,7 +25,7 @@ def _predict(model: Any, X: Matrix, codes: Array | None) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Foreign(Members):
+class FittedEstimators(Members):
     """Fitted estimators as they are. They can be pickled, but no model file can hold them."""
 
     models: Sequence[Any]
@@ -50,7 +50,7 @@ class Foreign(Members):
         return credit @ np.nan_to_num(np.array(shares))
 
 
-class ForeignSystem(System):
+class SklearnSystem(System):
     """An estimator that takes no weights gets its rows repeated, or drawn by weight."""
 
     def __init__(self, X: Matrix, estimator: Any, classes: int) -> None:
@@ -81,12 +81,12 @@ class ForeignSystem(System):
             model.fit(self._X[rows], y[rows])
         values = _predict(model, self._X, self._codes)
         if is_tree(model) or is_linear(model):
-            return (BorrowedTrees if is_tree(model) else BorrowedLines).part(model, self._codes), values
+            return (SklearnTrees if is_tree(model) else LinearModels).part(model, self._codes), values
         return model, values
 
     def collect(self, models: Sequence[Any]) -> Members:
         if is_tree(self._estimator) and models:
-            return BorrowedTrees.of(models)
+            return SklearnTrees.of(models)
         if is_linear(self._estimator) and models:
-            return BorrowedLines.of(models, self._codes)
-        return Foreign(models, self._codes)
+            return LinearModels.of(models, self._codes)
+        return FittedEstimators(models, self._codes)
