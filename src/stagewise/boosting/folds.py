@@ -15,6 +15,9 @@ DEALT_ROWS = 200_000
 """Up to this many rows or groups are dealt evenly into folds. Beyond it, each draws its fold alone."""
 _JUDGING_ROWS = 200_000
 
+Scorer = Callable[[Array, Array, Array], float]
+"""Takes some rows' targets, scores and `Problem.keys`. Higher is better."""
+
 
 @dataclass(frozen=True)
 class Fold:
@@ -95,12 +98,16 @@ def time_ordered(folds: list[Fold]) -> bool:
 
 
 class Judges:
-    """The held-out rows of some folds, end to end. Out-of-fold scores are kept in this order."""
+    """The held-out rows of some folds, end to end. Out-of-fold scores are kept in this order.
+
+    If `problem` restates the rows of another, `origins` are their keys there, by which the scorer knows them.
+    """
 
     def __init__(
-        self, problem: Problem, folds: list[Fold], scorer: Callable[..., float] | None = None
+        self, problem: Problem, folds: list[Fold], scorer: Scorer | None = None, origins: Array | None = None
     ) -> None:
         self.problem, self.folds, self.scorer = problem, folds, scorer
+        self._origins = problem.keys if origins is None else origins
         self.rows = np.concatenate([np.empty(0, np.intp), *(fold.held for fold in folds)])
         fold_of = np.repeat(np.arange(len(folds)), [len(fold.held) for fold in folds])
         keys = problem.keys[self.rows] + fold_of * 2**32
@@ -126,6 +133,10 @@ class Judges:
     def weight(self) -> Array:
         return self.collect(self.problem.weights[self.rows][None])[0]
 
+    @collective_property
+    def _sample_origins(self) -> Array:
+        return self.collect(self._origins[self.rows][None])[0]
+
     def mean_loss(self, sample: Array) -> float:
         """The loss of scores that `collect` returned."""
         return float(np.average(self.problem.loss.values(self.y, sample), weights=self.weight))
@@ -134,4 +145,4 @@ class Judges:
         """What stopping minimises: the loss, or the user's score with its sign changed."""
         if self.scorer is None:
             return self.mean_loss(sample)
-        return -self.scorer(self.y, sample, None if self.problem.weight is None else self.weight)
+        return -self.scorer(self.y, sample, self._sample_origins)

@@ -93,7 +93,11 @@ class Oversight:
                 on_round(done)
             progress = Progress(name, done, stop.history[-1] if stop else math.nan)
             self.halted |= any([callback(progress) for callback in self.callbacks])  # noqa: C419 (call all)
-            return self.over(peers) or bool(stop and schedule.gives_up and schedule.gives_up(stop.history))
+            if self.over(peers):
+                return True
+            if stop is None or schedule.gives_up is None or stop.waits_for_metric:
+                return False
+            return schedule.gives_up(stop.history)
 
         done = boost(
             runs,

@@ -87,7 +87,8 @@ class _Sample:
         )
         tiled = problem.restated(np.empty((self.train.size, 0)), y, np.tile(self.weight, count), offset)
         fold = Fold(self.train.reshape(-1), np.flatnonzero(table.gather(held, chosen).T))
-        self.judges = Judges(tiled, [fold], judges.scorer)
+        origins = np.tile(table.gather(problem.keys, chosen), count)
+        self.judges = Judges(tiled, [fold], judges.scorer, origins)
 
     def boost(
         self, embedding: Embedding, gamma: float, landmarks: int, seed: int, oversight: Oversight

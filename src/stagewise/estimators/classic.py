@@ -18,7 +18,7 @@ from stagewise.estimators.inputs import check_integer, seed_of
 from stagewise.estimators.numeric import is_auto
 from stagewise.estimators.persistence import Saveable, Unsaved
 from stagewise.estimators.preparation import Data, Preparation
-from stagewise.estimators.scoring import held_out_scorer
+from stagewise.estimators.scorers import held_out_scorer
 from stagewise.estimators.targets import read_target
 from stagewise.learners.matrices import Matrix, take_rows
 from stagewise.losses.exponential import ExponentialLoss
@@ -71,10 +71,8 @@ class ClassicEstimator(Saveable, ABC):
         if (top := float(np.abs(preparation.y).max())) and not 1 / _LARGEST_TARGET <= top <= _LARGEST_TARGET:
             raise ValueError(f"The largest magnitude in y is {top:g}, too extreme to square. Rescale y.")
         loss = SquaredError() if classes is None else ExponentialLoss(len(classes))
-        problem, scorer = (
-            preparation.problem(schema, loss, name),
-            held_out_scorer(self.scoring, loss.link, classes),
-        )
+        problem = preparation.problem(schema, loss, name)
+        scorer = held_out_scorer(self.scoring, preparation, problem, schema)
         plan = FoldPlan(problem, preparation, self.cv, scorer, seed_of(self.random_state))
         X = problem.X if eval_set is None else take_rows(problem.X, np.arange(problem.X.shape[0]))
         with serial_blas():

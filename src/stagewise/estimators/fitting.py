@@ -24,7 +24,7 @@ from stagewise.estimators.folding import FoldPlan
 from stagewise.estimators.inputs import check_choice, check_number, seed_of
 from stagewise.estimators.persistence import Saveable, Unsaved
 from stagewise.estimators.preparation import Data, Preparation
-from stagewise.estimators.scoring import held_out_scorer
+from stagewise.estimators.scorers import held_out_scorer
 from stagewise.losses import Loss, named_losses
 from stagewise.losses.function import FunctionLoss
 from stagewise.losses.logistic import LogisticLoss
@@ -144,8 +144,8 @@ class TableFitter(Saveable, ABC):
         began = time.monotonic() - spent
         preparation = Preparation(data, is_classifier(self), self.class_weight)
         schema, loss = self._known_schema(preparation), self._make_loss(preparation)
-        scorer = held_out_scorer(self.scoring, loss.link, preparation.classes)
         problem = preparation.problem(schema, loss, type(self).__name__)
+        scorer = held_out_scorer(self.scoring, preparation, problem, schema)
         threads = thread_count(self.n_jobs) if data.peers.count == 1 else 1
         oversight = Oversight(threads, callbacks, began + (self.time_limit or math.inf))
         oversight.journal = journal(data_fingerprint(problem)) if journal else None

@@ -1,5 +1,6 @@
 """Choosing the folds from what the user gave."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,10 @@ from sklearn.model_selection import check_cv
 from stagewise.boosting.copies import copy_groups
 from stagewise.boosting.folds import Fold, Judges, dealt_folds, given_folds, whole
 from stagewise.boosting.problem import Problem
-from stagewise.estimators.inputs import check_integer
-from stagewise.estimators.preparation import Preparation
+from stagewise.estimators.given import concatenate_tables
+from stagewise.estimators.inputs import check_integer, column
+from stagewise.estimators.preparation import Pieces, Preparation
+from stagewise.estimators.targets import read_target
 
 
 class FoldPlan:
@@ -50,26 +53,15 @@ class FoldPlan:
             raise ValueError(
                 "On a cluster, cv must be a number of folds. Use groups or eval_set to choose rows."
             )
-        if hasattr(self.cv, "split"):
-            splitter = check_cv(self.cv)
-            grouped = (
-                splitter.get_metadata_routing().consumes("split", ["groups"])
-                if hasattr(splitter, "get_metadata_routing")
-                else True
-            )
-            groups = problem.groups if grouped and preparation.data.groups is not None else None
-            y = problem.y[0] if len(problem.y) == 1 else problem.y.T
-            folds = given_folds(splitter.split(np.empty((problem.size, 0)), y, groups), problem.size)
-        else:  # positions among the user's rows, which include those of weight zero
-            folds = given_folds(check_cv(self.cv).split(), preparation.size)
-            folds = [
-                Fold(
-                    preparation.keep(f.train),
-                    np.flatnonzero(np.isin(preparation.keep(preparation.numbers), f.held)),
-                )
-                for f in folds
-            ]
-        if problem.groups is not None:  # a group that is held out must not also train
+        numbers = preparation.keep(preparation.numbers)
+        folds = [  # positions are among the user's rows, which include those of weight zero
+            Fold(preparation.keep(fold.train), np.flatnonzero(np.isin(numbers, fold.held)))
+            for fold in given_folds(self._splits(), preparation.size)
+        ]
+        if preparation.kept is not None:
+            folds = [fold for fold in folds if len(fold.held)]
+        splitter_knows_groups = preparation.data.groups is not None and _takes_groups(self.cv)
+        if problem.groups is not None and not splitter_knows_groups:  # a held-out group must not also train
             folds = [Fold(f.train & ~np.isin(problem.groups, problem.groups[f.held]), f.held) for f in folds]
         if not folds or not all(fold.train.any() and len(fold.held) for fold in folds):
             raise ValueError(
@@ -78,3 +70,28 @@ class FoldPlan:
                 "with groups, use a splitter such as GroupKFold."
             )
         return folds
+
+    def _splits(self) -> Iterable[tuple[Any, Any]]:
+        """Call the splitter as cross-validation would, with the user's own X, y and groups."""
+        if not hasattr(self.cv, "split"):
+            return check_cv(self.cv).split()
+        data, size = self.preparation.data, self.preparation.size
+        X = data.X
+        if isinstance(X, Pieces):  # scikit-learn's splitters only count the rows, so those stay on disk
+            X = np.empty((size, 0)) if _is_built_in(self.cv) else concatenate_tables(X)
+        y = read_target(data.y, size)
+        groups = None
+        if data.groups is not None and _takes_groups(self.cv):
+            groups = column("groups", data.groups, size)
+        return self.cv.split(X, y, groups)
+
+
+def _is_built_in(splitter: Any) -> bool:
+    return type(splitter).__module__.startswith("sklearn.")
+
+
+def _takes_groups(cv: Any) -> bool:
+    """Whether `cv` is a splitter that may use groups. Those of scikit-learn that do not would warn."""
+    if not hasattr(cv, "split"):
+        return False
+    return not _is_built_in(cv) or bool(cv.get_metadata_routing().consumes("split", ["groups"]))

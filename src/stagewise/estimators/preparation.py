@@ -67,6 +67,8 @@ class Preparation:
         weight = inputs.check_weights(data.sample_weight, self.size)
         self.classes: Array | None = None
         self.factors: Array | None = None
+        self.validation_kept = np.empty(0, np.intp)
+        """The positions of the validation rows of positive weight, once `problem` has read them."""
         if classifier:
             self._find_classes(target, weight, class_weight)
         weight = self._weigh(target, weight, "y")
@@ -108,7 +110,7 @@ class Preparation:
             return targets.label_matrix(target, name).astype(np.float32)
         return targets.class_numbers(target, self.classes, name).astype(np.float32)[None]
 
-    def _tables(self, rows: Array | None = None) -> Any:
+    def tables(self, rows: Array | None = None) -> Any:
         """The pieces of X, without the rows of weight zero; or only these `rows` of what is left."""
         start, kept = 0, self.kept if rows is None else rows if self.kept is None else self.kept[rows]
         for piece in self.data.X if isinstance(self.data.X, Pieces) else [self.data.X]:
@@ -120,14 +122,14 @@ class Preparation:
             start = stop
 
     def schema(self, categorical_features: Any) -> Schema:
-        inferred = (Schema.infer(table, categorical_features) for table in self._tables())
+        inferred = (Schema.infer(table, categorical_features) for table in self.tables())
         own = union(inferred) if isinstance(self.data.X, Pieces) else next(inferred, None)
         parts = [part for part in self.peers.gather(own) if part is not None]
         return (len(parts) > 1 and union(parts)) or parts[0]
 
     def _matrix(self, schema: Schema, estimator: str) -> Matrix:
         def encoded(rows: Array | None = None) -> Any:
-            return (schema.encode(table, estimator=estimator) for table in self._tables(rows))
+            return (schema.encode(table, estimator=estimator) for table in self.tables(rows))
 
         if isinstance(self.data.X, Pieces):
             return Blocks((self.y.shape[1], len(schema.sources)), encoded, encoded)
@@ -187,6 +189,7 @@ class Preparation:
         target = targets.read_target(y, rows, name=name)
         weight = self._weigh(target, inputs.check_weights(weight, rows), name)
         kept = np.arange(rows) if weight is None else np.flatnonzero(weight)
+        self.validation_kept = kept
         y = self._encode_target(target[kept], name)
         numbers = (
             np.arange(rows, dtype=np.uint32) if self.data.eval_numbers is None else self.data.eval_numbers

@@ -90,9 +90,10 @@ def class_weights(class_weight: Any, classes: Array, totals: Array) -> Array:
         return np.divide(totals.mean(), totals, out=np.zeros(len(classes)), where=totals > 0)
     if not isinstance(class_weight, dict):
         raise ValueError(f"class_weight must be None, 'balanced' or a dict of labels, not {class_weight!r}.")
-    factors = np.ones(len(classes))
-    named = class_numbers(np.fromiter(class_weight, object), classes, "class_weight")
-    factors[named] = [
-        check_number("Each class_weight", weight, zero=True) for weight in class_weight.values()
-    ]
-    return factors
+    factors = {label: check_number("Each class_weight", w, zero=True) for label, w in class_weight.items()}
+    labels = classes.tolist()
+    # As in scikit-learn, a fold may lack a class. Only beside a class with no weight does it look misspelt.
+    absent = [label for label in factors if label not in labels]
+    if absent and not factors.keys() >= set(labels):
+        raise ValueError(f"class_weight has labels that the training rows do not: {listing(absent)}.")
+    return np.array([factors.get(label, 1.0) for label in labels])
