@@ -68,7 +68,7 @@ def tree_team(
     batch = max(1, min(_REMOTE_BATCH, affordable // 4, uncapped // 4)) if peers.count > 1 and not cap else 1
     slots = min(cap or depth * batch, affordable) + 2 * batch + 2
     exchange = state.Exchange(
-        new_barrier(),
+        new_barrier(threads),
         aligned_zeros((threads, 16), np.int64),
         aligned_zeros((threads, 16), np.int64),
         aligned_zeros((threads, batch + 1, 2 * cells), np.int64),
