@@ -14,7 +14,7 @@ from stagewise.tables.schema import Schema
 MOST_LEVELS, _MOST_INDICATORS, _LARGEST = 1000, 2**28, 1e300
 
 
-@record("preprocessing", "finite grid indicators scaling")
+@record("preprocessing", "finite grid indicators scaling blanked")
 @dataclass(frozen=True, eq=False)
 class Design:
     """The steps, in order: demand finite numbers, quantize, turn levels into indicators, standardise."""
@@ -23,10 +23,14 @@ class Design:
     grid: Grid | None = None
     indicators: bool = False
     scaling: Scaling | None = None
+    blanked: tuple[int, ...] = ()
+    """The features that are zero before any step, as they were in the fit: ids that predict nothing."""
 
     def __call__(self, schema: Schema, X: Matrix) -> Matrix:
         if is_sparse(X) and (self.grid or self.scaling):
             raise TypeError("Sparse input does not go with quantize or smooth steps. Pass X.toarray().")
+        if self.blanked:
+            X = np.where(np.isin(np.arange(X.shape[1]), self.blanked), 0, X.toarray() if is_sparse(X) else X)
         if self.finite:
             require_finite(schema, X)
         if self.grid is not None:

@@ -22,11 +22,7 @@ _MEANINGS = {
 
 def takes_text(column: Column) -> bool:
     """Levels that are numbers come as doubles, unless doubles would round them."""
-    if column.kind != "category":
-        return False
-    if not column.levels or isinstance(first := column.levels[0], str):
-        return True
-    return isinstance(first, int) and max(-first, column.levels[-1]) >= 2**53
+    return column.kind == "category" and not column.takes_numbers
 
 
 def _about(column: Column) -> str:
@@ -100,7 +96,8 @@ class Features:
         position = int(self._schema.sources[feature])
         column = self._schema.columns[position]
         if not column.levels:
-            return self.graph.look_up(self._column(position), [""], np.zeros(1), 0)
+            blank = np.array([""], object) if takes_text(column) else np.zeros(1)
+            return self.graph.look_up(self._column(position), blank, np.zeros(1), 0)
         keys = (
             np.array(list(map(str, column.levels)), object)
             if takes_text(column)

@@ -101,3 +101,7 @@ def _replace_class_name(old: RawRecord) -> RawRecord:
 
 
 _STEPS[2].append(_replace_class_name)
+
+add_field("column", "ignored", ())
+add_field("column", "numeric", False)
+add_field("preprocessing", "blanked", ())

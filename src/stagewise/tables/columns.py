@@ -1,7 +1,8 @@
 """What one of the user's columns is, and the features that it becomes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ CALENDAR_PARTS = ("month", "day", "weekday", "day_of_year", "hour")
 _DAY = 86_400
 
 
-@record("column", "name kind levels")
+@record("column", "name kind levels ignored numeric")
 @dataclass(frozen=True)
 class Column(Cached):
     """A column of one of the `KINDS`. A category's levels are sorted, and all text, integers or floats."""
@@ -23,6 +24,10 @@ class Column(Cached):
     name: str
     kind: str
     levels: tuple[Any, ...] = ()
+    ignored: tuple[Any, ...] = ()
+    """Levels of the fit that count as missing. They are kept only so that a strict `encode` takes them."""
+    numeric: bool = False
+    """Whether a category that has lost its levels had numbers for them, which doubles hold exactly."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and self.kind in KINDS and isinstance(self.levels, tuple)):
@@ -31,6 +36,13 @@ class Column(Cached):
             self.kind != "category" or {*map(type, self.levels)} not in ({str}, {int}, {float})
         ):
             raise ValueError("a column has levels of the wrong type")
+        if not isinstance(self.ignored, tuple) or {*map(type, self.ignored)} not in (
+            set(),
+            {str},
+            {int},
+            {float},
+        ):
+            raise ValueError("a column has ignored levels of the wrong type")
 
     @classmethod
     def infer(cls, name: str, values: Any, categorical: bool) -> "Column":
@@ -63,6 +75,30 @@ class Column(Cached):
             levels = set(map(spell, levels)) if str in types else set(map(float, levels))
         return Column(self.name, "category", tuple(sorted(levels)))
 
+    def keeping(self, kept: Array, keep_names: bool) -> "Column":
+        """A category with the levels in the mask `kept`. With `keep_names`, the others become `ignored`."""
+        ignored = {*self.ignored, *compress(self.levels, ~kept)} if keep_names else set()
+        return replace(
+            self,
+            levels=tuple(compress(self.levels, kept)),
+            ignored=self.with_levels(ignored).levels,
+            numeric=self.takes_numbers,
+        )
+
+    @property
+    def takes_numbers(self) -> bool:
+        """Whether a category's levels are numbers that doubles hold exactly."""
+        if not self.levels:
+            return self.numeric
+        if isinstance(self.levels[0], int):
+            return bool(max(-self.levels[0], self.levels[-1]) < 2**53)
+        return isinstance(self.levels[0], float)
+
+    @cached_property
+    def recognised(self) -> "Column":
+        """This category with its ignored levels among the others."""
+        return self.with_levels({*self.levels, *self.ignored}) if self.ignored else self
+
     def encode(self, values: Any, strict: bool) -> Array:
         """An Arrow array as features, one a row. With `strict`, an unseen level is an error."""
         from stagewise.tables.values import to_floats, to_keys
@@ -72,7 +108,9 @@ class Column(Cached):
         if self.kind != "category":
             return to_floats(values, self.kind)[None]
         codes = self._codes(values)
-        if strict and len(unseen := to_keys(values.filter(np.isnan(codes))).drop_null()):
+        if strict and len(
+            unseen := to_keys(values.filter(np.isnan(self.recognised._codes(values)))).drop_null()
+        ):
             raise ValueError(f"the level {unseen[0].as_py()!r} did not occur in the fit.")
         return codes[None]
 

@@ -107,10 +107,10 @@ class Schema(Cached):
 
     @cached_property
     def level_counts(self) -> Array:
-        """For each feature, its number of levels, or 0 if it is not a category."""
+        """For each feature, its number of levels, or 0 if it is not a category. A category has at least 1."""
         counts = np.zeros(len(self.sources), np.int64)
         for position, column in self.special.items():
-            counts[self.first_features[position]] = len(column.levels)
+            counts[self.first_features[position]] = max(len(column.levels), column.kind == "category")
         return counts
 
     @cached_property
