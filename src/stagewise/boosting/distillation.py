@@ -10,6 +10,7 @@ from stagewise.boosting.folds import Judges, whole
 from stagewise.boosting.model import TableModel
 from stagewise.boosting.oversight import Oversight
 from stagewise.boosting.problem import Problem, RowNumbers
+from stagewise.boosting.pruning import features_in_use
 from stagewise.boosting.results import Result
 from stagewise.learners.matrices import Matrix, is_sparse, take_rows
 from stagewise.losses.imitation import ImitationLoss
@@ -30,10 +31,14 @@ def distil(teacher: TableModel, X: Matrix, level_counts: Array, recipe: Recipe, 
         copies = min(min(_WANTED_ROWS, most) // len(X), _MOST_COPIES)
         X = np.vstack([X, *_made_up(X, copies, recipe.settings.seed)])
     scores, derived = teacher.raw(X, threads), None
+    if not is_sparse(X):  # the student must not take up a column that the teacher left alone, such as an id
+        X[:, ~features_in_use(teacher)] = np.nan
     if teacher.derived and (tables := [s for s in teacher.derived.statistics if len(s.features) == 1]):
         derived = Derived(teacher.width, np.empty((0, 3), np.int64), tuple(tables))
         X, level_counts = derived.extend(X), np.append(level_counts, np.zeros(len(derived.parents), np.int64))
-        X[:, [table.features[0] for table in tables]] = np.nan
+        replaced = [table.features[0] for table in tables]
+        X[:, replaced] = np.nan
+        level_counts[replaced] = 0
         recipe = replace(recipe, settings=derived.constrained(recipe.settings))
     rows = RowNumbers(np.arange(X.shape[0], dtype=np.uint32))
     problem = Problem(X, level_counts, scores, None, None, rows, ImitationLoss(teacher.link))

@@ -1,7 +1,7 @@
 """What matching pursuit, least-squares boosting and AdaBoost share: reading the table, and stopping."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from stagewise.estimators.numeric import is_auto
 from stagewise.estimators.persistence import Saveable, Unsaved
 from stagewise.estimators.preparation import Data, Preparation
 from stagewise.estimators.scorers import held_out_scorer
+from stagewise.estimators.screening import Screened, screen
 from stagewise.estimators.targets import read_target
 from stagewise.learners.matrices import Matrix, take_rows
 from stagewise.losses.exponential import ExponentialLoss
@@ -73,11 +74,13 @@ class ClassicEstimator(Saveable, ABC):
         loss = SquaredError() if classes is None else ExponentialLoss(len(classes))
         problem = preparation.problem(schema, loss, name)
         scorer = held_out_scorer(self.scoring, preparation, problem, schema)
+        screened = screen(schema, problem, settled=self._unscreened(schema))
+        schema, problem = screened.schema, screened.problem
         plan = FoldPlan(problem, preparation, self.cv, scorer, seed_of(self.random_state))
         X = problem.X if eval_set is None else take_rows(problem.X, np.arange(problem.X.shape[0]))
         with serial_blas():
-            fitted = self._learn(schema, X, plan) | {"schema_": schema, "n_features_in_": schema.width}
-        fitted |= {"notes_": plan.notes, "classes_": classes}
+            fitted = {"schema_": schema, "n_features_in_": schema.width} | self._learn(screened, X, plan)
+        fitted |= {"notes_": screened.notes + plan.notes, "classes_": classes}
         fitted["feature_names_in_"] = None if schema.names is None else np.array(schema.names, object)
         for stale in [key for key in vars(self) if key.endswith("_")]:
             delattr(self, stale)
@@ -92,8 +95,12 @@ class ClassicEstimator(Saveable, ABC):
         check_integer("n_iter_no_change", self.n_iter_no_change, also=[None])
         thread_count(self.n_jobs)
 
+    def _unscreened(self, schema: Schema) -> Collection[int]:
+        """The features that stay as they are, even if they look like ids."""
+        return ()
+
     @abstractmethod
-    def _learn(self, schema: Schema, X: Matrix, plan: FoldPlan) -> dict[str, Any]:
+    def _learn(self, screened: Screened, X: Matrix, plan: FoldPlan) -> dict[str, Any]:
         """Return the fitted attributes. Those that are None are left out."""
 
     def _boost(

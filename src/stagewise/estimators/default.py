@@ -10,6 +10,7 @@ from stagewise.boosting.default import fit_default
 from stagewise.boosting.distillation import distil
 from stagewise.boosting.oversight import Oversight
 from stagewise.boosting.problem import Problem
+from stagewise.boosting.pruning import prune
 from stagewise.boosting.recipes import fold_counts
 from stagewise.boosting.results import Result
 from stagewise.estimators.constraints import interaction_sets, monotone_directions
@@ -65,6 +66,9 @@ class _Stagewise(TableEstimator):
             matrix = self._encode(X)
         result = distil(self.model_, matrix, schema.level_counts, recipe, thread_count(self.n_jobs))
         inherited = {name: value for name, value in vars(self).items() if name.endswith("_")}
+        inherited["schema_"], result.model, _ = prune(
+            schema, result.model, None, self.handle_unknown == "error"
+        )
         student.__dict__.update(
             inherited | result.attributes(schema.sources), held_out_=None, calibration_=None
         )

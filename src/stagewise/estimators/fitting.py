@@ -17,6 +17,7 @@ from stagewise.boosting.imprint import Imprint
 from stagewise.boosting.journal import Journal
 from stagewise.boosting.oversight import Oversight, Progress
 from stagewise.boosting.problem import Problem
+from stagewise.boosting.pruning import prune
 from stagewise.boosting.results import HeldOut, Result, mean_by_row
 from stagewise.distributed import is_dask
 from stagewise.estimators.checkpoints import data_fingerprint, open_checkpoint, settings_of
@@ -25,6 +26,7 @@ from stagewise.estimators.inputs import check_choice, check_number, seed_of
 from stagewise.estimators.persistence import Saveable, Unsaved
 from stagewise.estimators.preparation import Data, Preparation
 from stagewise.estimators.scorers import held_out_scorer
+from stagewise.estimators.screening import Screened, screen
 from stagewise.losses import Loss, named_losses
 from stagewise.losses.function import FunctionLoss
 from stagewise.losses.logistic import LogisticLoss
@@ -67,6 +69,7 @@ class TableFitter(Saveable, ABC):
     scoring: Any
     cv: Any
     categorical_features: Any
+    handle_unknown: str
     random_state: Any
     n_jobs: Any
     verbose: Any
@@ -125,6 +128,9 @@ class TableFitter(Saveable, ABC):
     def _known_schema(self, preparation: Preparation) -> Schema:
         return preparation.schema(self.categorical_features)
 
+    def _screen(self, schema: Schema, problem: Problem) -> Screened:
+        return screen(schema, problem, self.handle_unknown == "error")
+
     def _checkpoint_opener(self, path: StrPath | None) -> Opener | None:
         if path is None:
             return None
@@ -146,17 +152,24 @@ class TableFitter(Saveable, ABC):
         schema, loss = self._known_schema(preparation), self._make_loss(preparation)
         problem = preparation.problem(schema, loss, type(self).__name__)
         scorer = held_out_scorer(self.scoring, preparation, problem, schema)
+        screened = self._screen(schema, problem)
+        schema, problem = screened.schema, screened.problem
         threads = thread_count(self.n_jobs) if data.peers.count == 1 else 1
         oversight = Oversight(threads, callbacks, began + (self.time_limit or math.inf))
         oversight.journal = journal(data_fingerprint(problem)) if journal else None
         plan = FoldPlan(problem, preparation, self.cv, scorer, seed)
         result = self._boost(problem, schema, plan, oversight)
         held_out = _held_out(result, preparation, oversight)
+        schema, result.model, held_out["calibration_"] = prune(
+            schema, result.model, held_out["calibration_"], self.handle_unknown == "error"
+        )
+        if screened.blanked or schema is not screened.schema:  # a table is recognised as the model reads it
+            problem = preparation.encoded_by(schema, problem)
         fitted = {
             **result.attributes(schema.sources),
             "schema_": schema,
             "n_features_in_": schema.width,
-            "notes_": plan.notes + result.notes,
+            "notes_": screened.notes + plan.notes + result.notes,
             "uses_offset_": problem.offset is not None,
             "imprint_": Imprint.of(problem, preparation.keep(preparation.numbers), preparation.total),
             **held_out,

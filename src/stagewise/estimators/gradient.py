@@ -1,6 +1,6 @@
 """One tree ensemble under the user's control."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,12 +8,14 @@ import numpy as np
 from stagewise.boosting.ensemble import Recipe, fit_ensemble
 from stagewise.boosting.oversight import Oversight, Schedule
 from stagewise.boosting.problem import Problem
+from stagewise.boosting.pruning import features_in_use
 from stagewise.boosting.results import Result
 from stagewise.estimators.constraints import interaction_sets, monotone_directions
 from stagewise.estimators.fitted import TableEstimator
 from stagewise.estimators.folding import FoldPlan
 from stagewise.estimators.inputs import check_integer, check_number
 from stagewise.estimators.preparation import Preparation
+from stagewise.estimators.screening import Screened, screen
 from stagewise.estimators.tabular import TableClassifier, TableRegressor
 from stagewise.learners.trees.binning import MOST_BINS
 from stagewise.learners.trees.team import TreeSettings
@@ -74,7 +76,30 @@ class _GradientBoosting(TableEstimator):
             return super()._known_schema(preparation)
         if not np.array_equal(preparation.classes, vars(self).get("classes_")):  # type: ignore[arg-type]
             raise ValueError("warm_start needs the same classes as the earlier fit.")
-        return self.schema_
+        return self._with_new_levels(preparation)
+
+    def _with_new_levels(self, preparation: Preparation) -> Schema:
+        """The earlier schema, in which the categories that the model did not use get this table's levels."""
+        schema = self.schema_
+        columns = dict(schema.special)
+        empty = {at: one for at, one in columns.items() if one.kind == "category" and not one.levels}
+        if not empty:
+            return schema
+        new = preparation.schema(self.categorical_features)
+        by_name = {column.name: column for column in new.special.values()}
+        for position, column in empty.items():
+            found = by_name.get(column.name) if new.names and schema.names else new.special.get(position)
+            if found is not None:
+                columns[position] = replace(column, levels=found.levels)
+        return replace(schema, special=columns)
+
+    def _screen(self, schema: Schema, problem: Problem) -> Screened:
+        if not self._continues:
+            return super()._screen(schema, problem)
+        settled = features_in_use(self.model_)
+        for position, column in self.schema_.special.items():
+            settled[schema.first_features[position]] |= bool(column.levels)
+        return screen(schema, problem, self.handle_unknown == "error", set(np.flatnonzero(settled).tolist()))
 
     def _settings(self, schema: Schema, seed: int) -> TreeSettings:
         directions, barred = monotone_directions(self.monotonic_cst, schema)

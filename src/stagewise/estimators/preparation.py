@@ -1,5 +1,6 @@
 """From what a user passes to `fit` to a problem that the loop can take."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -134,6 +135,13 @@ class Preparation:
         if isinstance(self.data.X, Pieces):
             return Blocks((self.y.shape[1], len(schema.sources)), encoded, encoded)
         return next(encoded())
+
+    def encoded_by(self, schema: Schema, problem: Problem) -> Problem:
+        """The problem with the features that another schema of the same columns gives its training rows."""
+        other = copy.copy(problem)
+        other.X = self._matrix(schema, "the model")
+        other.level_counts = schema.level_counts
+        return other
 
     def _groups(self) -> Array | None:
         if self.data.groups is None:

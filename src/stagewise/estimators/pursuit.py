@@ -16,6 +16,7 @@ from stagewise.estimators.design import Design, require_finite
 from stagewise.estimators.folding import FoldPlan
 from stagewise.estimators.inputs import check_choice, check_number
 from stagewise.estimators.numeric import is_auto
+from stagewise.estimators.screening import Screened
 from stagewise.learners.dictionaries.columns import Columns, Threshold
 from stagewise.learners.dictionaries.gram import GramPursuit
 from stagewise.learners.dictionaries.screening import ScreenedPursuit
@@ -80,7 +81,12 @@ class MatchingPursuit(RegressorMixin, ClassicEstimator):
         check_number("threshold", self.threshold, zero=True, also=[None, "universal"])
         check_choice("fit_intercept", self.fit_intercept, [True, False])
 
-    def _learn(self, schema: Schema, X: Matrix, plan: FoldPlan) -> dict[str, Any]:
+    def _unscreened(self, schema: Schema) -> set[int]:
+        """Every column of numbers is an atom that the user chose."""
+        return set(np.flatnonzero(schema.level_counts == 0).tolist())
+
+    def _learn(self, screened: Screened, X: Matrix, plan: FoldPlan) -> dict[str, Any]:
+        schema = screened.schema
         problem, tuned = plan.problem, is_auto(self.n_estimators) and self.threshold is None
         rate = (_TUNED_RATE if tuned else 1.0) if is_auto(self.learning_rate) else float(self.learning_rate)
         atoms = _FITTING(schema, X)

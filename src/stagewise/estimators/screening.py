@@ -23,6 +23,7 @@ class Screened:
     schema: Schema
     problem: Problem
     blanked: tuple[int, ...]
+    notes: list[str]
 
 
 def screen(
@@ -50,7 +51,11 @@ def screen(
         schema = replace(schema, special=columns)
         problem.X = _recoded(problem.X, codes, blanked)
         problem.level_counts = schema.level_counts
-    return Screened(schema, problem, blanked)
+    notes = [
+        f"Column {schema.feature_names[feature]!r} looks like an id and predicts nothing, so it is not used."
+        for feature in idle
+    ]
+    return Screened(schema, problem, blanked, notes)
 
 
 def _may_be_ids(schema: Schema) -> Array:

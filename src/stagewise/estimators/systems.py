@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from sklearn.utils import Tags, get_tags
 
 from stagewise.boosting.committee import Committee
 from stagewise.boosting.problem import Problem
+from stagewise.boosting.pruning import prune_schema
 from stagewise.boosting.trees import find_layout
 from stagewise.estimators.classic import column_shares
 from stagewise.estimators.committees import CommitteeEstimator
@@ -19,6 +20,7 @@ from stagewise.estimators.design import Design
 from stagewise.estimators.folding import FoldPlan
 from stagewise.estimators.inputs import check_choice, check_integer
 from stagewise.estimators.numeric import is_auto
+from stagewise.estimators.screening import Screened
 from stagewise.learners.dictionaries.cells import MOST_CELLS_PER_AXIS, CellSystem, Grid
 from stagewise.learners.dictionaries.signs import SignSystem
 from stagewise.learners.dictionaries.steps import StepSystem
@@ -28,7 +30,8 @@ from stagewise.learners.sklearn.copies import is_linear
 from stagewise.learners.systems import System, class_codes
 from stagewise.learners.trees.binning import MOST_BINS
 from stagewise.learners.trees.bins import Layout
-from stagewise.learners.trees.system import TreeSystem, with_midpoints
+from stagewise.learners.trees.rebinning import used_features, without_unused_bins
+from stagewise.learners.trees.system import Trees, TreeSystem, with_midpoints
 from stagewise.learners.trees.team import TreeSettings
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.threads import thread_count
@@ -105,7 +108,8 @@ class SystemBooster(CommitteeEstimator):
             return TreeSettings(max_depth=1, by_error=True)
         return TreeSettings(max_depth=int(self.max_depth)) if system == "trees" else None
 
-    def _learn(self, schema: Schema, X: Matrix, plan: FoldPlan) -> dict[str, Any]:
+    def _learn(self, screened: Screened, X: Matrix, plan: FoldPlan) -> dict[str, Any]:
+        schema = screened.schema
         problem, classes = (
             plan.problem,
             0 if plan.preparation.classes is None else len(plan.preparation.classes),
@@ -119,6 +123,12 @@ class SystemBooster(CommitteeEstimator):
         committee, credit, fitted = self._train(system, target, plan)
         features = design.features(schema)
         importances = committee.members.importances(credit, len(features))
+        if isinstance(committee.members, Trees):
+            forest = without_unused_bins(committee.members.forest)
+            committee = replace(committee, members=Trees(forest))
+            fitted["schema_"] = prune_schema(schema, used_features(forest))
+        else:  # only our own trees are sure to ignore a feature that was constant
+            design = replace(design, blanked=screened.blanked)
         return fitted | {
             "design_": design,
             "committee_": committee,
