@@ -128,8 +128,8 @@ def _too_regular(counts: Array) -> bool:
     k = np.flatnonzero(n >= _LEAST_ROWS)
     k = k[k > 1]
     least = k * n[k] ** 2 / ((k + 1) * np.maximum(n[k - 1], 1))
-    # A third of the bound, and two standard errors below it, leave room for chance.
-    return bool((n[k + 1] < np.minimum(least / 3, least - 2 * np.sqrt(least))).any())
+    # A third of the bound, and 2.5 standard errors below it, leave room for chance.
+    return bool((n[k + 1] < np.minimum(least / 3, least - 2.5 * np.sqrt(least))).any())
 
 
 def copy_groups(problem: Problem) -> tuple[Array, float] | None:
