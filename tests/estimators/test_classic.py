@@ -251,4 +251,4 @@ def test_targets_that_are_refused(values, message):
 
 def test_too_many_levels_for_indicators_are_refused():
     with pytest.raises(ValueError, match="'id' has 1,001 levels"):
-        MatchingPursuit().fit(pd.DataFrame({"id": [f"n{k}" for k in range(1001)]}), np.arange(1001))
+        MatchingPursuit().fit(pd.DataFrame({"id": [f"n{k}" for k in range(1001)] * 2}), np.arange(2002))

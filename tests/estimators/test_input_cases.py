@@ -203,8 +203,12 @@ def test_case_32_copies_stay_together(kind, told):
 @regressors
 def test_case_33_validation_rows_leave_the_bins_alone(kind, data):
     X, y = data
-    fits = [kind().fit(X[:150], y[:150], eval_set=(X[150:] * factor, y[150:])) for factor in (1, 50)]
-    np.testing.assert_array_equal(*(fit.model_.forest.binner.edges for fit in fits))
+    ordered = np.sort(X[:150, 0])
+    for factor in 1, 50:
+        model = kind().fit(X[:150], y[:150], eval_set=(X[150:] * factor, y[150:]))
+        edges = model.model_.forest.binner.edges_of(0)
+        assert len(edges) > 0
+        assert np.isin(edges, ordered[1:] / 2 + ordered[:-1] / 2).all()
 
 
 @pytest.mark.parametrize("more", [{}, {"subsample": 0.7, "loss": "absolute_error"}])

@@ -71,7 +71,7 @@ def test_case_6_thousands_of_large_ids(kind):
     ids = 2**60 + np.concatenate([np.arange(3000), np.arange(3000) % 4])
     y = (ids == 2**60 + 1) + np.random.default_rng(0).normal(0, 0.3, len(ids))
     model = kind(categorical_features=["id"]).fit(pd.DataFrame({"id": ids}), y)
-    assert len(model.schema_.columns[0].levels) == 3000
+    assert model.schema_.columns[0].levels == tuple(range(2**60, 2**60 + 4))  # the others have one row
     assert_allclose(model.predict(pd.DataFrame({"id": 2**60 + np.arange(4)})), [0, 1, 0, 0], atol=0.1)
 
 
