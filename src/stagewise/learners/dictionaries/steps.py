@@ -20,7 +20,10 @@ SHAPES = {"tanh": np.tanh, "gaussian": erf}
 EXACT_VALUES, _NODES, _LEAST_NODES = 512, 128, 16
 _MOST_VALUES = 2**24  # of all candidate steps at all nodes; there are about three steps for each node
 _SHARPNESS = 8
-_DEPENDENT = 1e-9
+_DEPENDENT = 1e-9  # of a term's sum of squares: if earlier terms leave less of it, that is rounding error
+# What earlier terms must leave of a term, in typical rows. Less is only the far tail of a gate, whose
+# coefficient would be enormous, and so would its value on any other row that does cross the gate.
+_LEAST_SUPPORT = 0.05
 
 
 @record("smooth_steps", "shape features gates coefficients")
@@ -91,18 +94,25 @@ class _Candidates:
         return np.array([plain, first, sums @ self.squares] if squared else [plain, first])
 
 
-def _least_squares(moments: Array, products: Array) -> tuple[Array, list[list[Array]], list[Array]]:
+def _least_squares(
+    moments: Array, products: Array, count: int
+) -> tuple[Array, list[list[Array]], list[Array]]:
     """Eliminate the normal equations of many candidates at once, passing over terms that add nothing.
 
-    `moments[i, j]` holds the sums of w·gⁱ·xʲ, and `products[i, j]` those of w·y·gⁱ·xʲ. Return the drop in
-    the sum of squares, and a triangular system with a unit diagonal for the coefficients.
+    `moments[i, j]` holds the sums of w·gⁱ·xʲ, and `products[i, j]` those of w·y·gⁱ·xʲ, over `count` rows.
+    Return the drop in the sum of squares, and a triangular system with a unit diagonal for the coefficients.
     """
     terms = [(i, j) for j in range(products.shape[1]) for i in range(2)]
     rows = [[moments[i + k, j + m] for k, m in terms] + [products[i, j]] for i, j in terms]
     gain = np.zeros(products.shape[2])
+    spread = moments[0, 0]
+    if products.shape[1] > 1:
+        spread = moments[0, 2] - moments[0, 1] ** 2 / moments[0, 0]
     for at, (i, j) in enumerate(terms):
         row = rows[at]
-        pivot = np.where(row[at] > _DEPENDENT * moments[2 * i, 2 * j], row[at], np.inf)
+        typical_row = (moments[0, 0] if j == 0 else spread) / count
+        least = np.maximum(_DEPENDENT * moments[2 * i, 2 * j], _LEAST_SUPPORT * typical_row)
+        pivot = np.where(row[at] > least, row[at], np.inf)
         rows[at] = [entry / pivot for entry in row]
         gain += row[-1] * rows[at][-1]
         for below in range(at + 1, len(terms)):
@@ -111,10 +121,11 @@ def _least_squares(moments: Array, products: Array) -> tuple[Array, list[list[Ar
     return gain, [row[:-1] for row in rows], [row[-1] for row in rows]
 
 
-def _best(moments: Array, products: Array) -> tuple[int, Array]:
+def _best(moments: Array, products: Array, count: int) -> tuple[int, Array]:
     """The best candidate and its coefficients."""
-    gain, upper, right = _least_squares(moments, products)
-    best, coefficients = int(gain.argmax()), np.zeros(4)
+    gain, upper, right = _least_squares(moments, products, count)
+    best = int(gain.argmax())
+    coefficients = np.zeros(4)
     for at in reversed(range(len(right))):
         later = sum(upper[at][k][best] * coefficients[k] for k in range(at + 1, len(right)))
         coefficients[at] = right[at][best] - later
@@ -134,23 +145,27 @@ class StepSystem(System):
 
     def fitter(self, weight: Array, fixed: bool, threads: int) -> Fit:
         known = self._sums(weight, 2 * self._powers - 1, True) if fixed else None
-        return lambda target, weight, seed: self._fit(target, weight, known)
+        # Held-out rows are clamped to the range of the rows that train, as new rows will be.
+        training = self._columns[:, weight > 0]
+        ranges = np.column_stack([training.min(axis=1), training.max(axis=1)])
+        return lambda target, weight, seed: self._fit(target, weight, known, ranges)
 
     def _sums(self, values: Array, powers: int, squared: bool = False) -> Array:
         return np.concatenate([one.products(values, powers, squared) for one in self._candidates], axis=2)
 
-    def _fit(self, target: Array, weight: Array, moments: Array | None) -> tuple[Any, Array]:
+    def _fit(self, target: Array, weight: Array, moments: Array | None, ranges: Array) -> tuple[Any, Array]:
+        count = int(np.count_nonzero(weight))
         weighted = weight * target
         moments = self._sums(weight, 2 * self._powers - 1, True) if moments is None else moments
-        best = _least_squares(moments, self._sums(weighted, self._powers))[0].argmax()
+        best = _least_squares(moments, self._sums(weighted, self._powers), count)[0].argmax()
         feature, (centre, scale) = self._owners[best], self._gates[best]
-        gate = SHAPES[self._shape]((self._columns[feature] - centre) / scale)
+        gate = SHAPES[self._shape]((self._columns[feature].clip(*ranges[feature]) - centre) / scale)
         sums = self._with_experts(
             np.array([weight, weight * gate, weight * gate**2, weighted, weighted * gate])
         )
-        expert, (a, b, c, d) = _best(sums[:3], sums[3:, : self._powers])
+        expert, (a, b, c, d) = _best(sums[:3], sums[3:, : self._powers], count)
         expert = feature if self._squares is None else expert
-        values = a + b * gate + (c + d * gate) * self._columns[expert]
+        values = a + b * gate + (c + d * gate) * self._columns[expert].clip(*ranges[expert])
         return (feature, expert, centre, scale, a, b, c, d), values
 
     def _with_experts(self, rows: Array) -> Array:

@@ -13,7 +13,8 @@ from stagewise.learners.sklearn.copies import LinearModels, SklearnTrees, is_lin
 from stagewise.learners.systems import Fit, Members, System, bootstrap, class_codes
 from stagewise.runtime.arrays import Array
 
-_BLOCK_VALUES = 2**23  # each call of a foreign `predict` has a high fixed cost
+_BLOCK_VALUES = 2**23  # each call of an estimator's `predict` has a high fixed cost
+_TOLERANCE = 1e-5  # of the largest prediction: a line fitted in single precision rounds at about 1e-7
 
 
 def _predict(model: Any, X: Matrix, codes: Array | None) -> Array:
@@ -54,7 +55,9 @@ class SklearnSystem(System):
     """An estimator that takes no weights gets its rows repeated, or drawn by weight."""
 
     def __init__(self, X: Matrix, estimator: Any, classes: int) -> None:
-        self._X, self._estimator, self._codes = X, estimator, class_codes(classes) if classes else None
+        self._X = X
+        self._estimator = estimator
+        self._codes = class_codes(classes) if classes else None
         self._weighs = has_fit_parameter(estimator, "sample_weight")
         self._seeded = [name for name in estimator.get_params() if name.split("__")[-1] == "random_state"]
 
@@ -63,10 +66,8 @@ class SklearnSystem(System):
 
     def _fit(self, target: Array, weight: Array, seed: int) -> tuple[Any, Array]:
         model = clone(self._estimator).set_params(**dict.fromkeys(self._seeded, seed))
-        y, rows = (
-            target if self._codes is None else target.clip(min=0).astype(np.intp),
-            np.flatnonzero(weight),
-        )
+        y = target if self._codes is None else target.clip(min=0).astype(np.intp)
+        rows = np.flatnonzero(weight)
         counted = weight.sum() <= len(weight) and not (weight % 1).any()  # as in a bootstrap sample
         if self._weighs and (weight[rows] != 1).any():
             own = weight[rows] if counted else weight[rows] / weight[rows].mean()
@@ -79,14 +80,31 @@ class SklearnSystem(System):
             )
             rows = np.arange(len(weight)).repeat(counts.astype(np.intp))
             model.fit(self._X[rows], y[rows])
-        values = _predict(model, self._X, self._codes)
-        if is_tree(model) or is_linear(model):
-            return (SklearnTrees if is_tree(model) else LinearModels).part(model, self._codes), values
-        return model, values
+        return model, _predict(model, self._X, self._codes)
 
     def collect(self, models: Sequence[Any]) -> Members:
-        if is_tree(self._estimator) and models:
-            return SklearnTrees.of(models)
-        if is_linear(self._estimator) and models:
-            return LinearModels.of(models, self._codes)
+        """Copy the models into arrays if the copies predict like them, and otherwise keep them whole."""
+        copies = self._copy(models)
+        if copies is not None and self._agree(copies, models):
+            return copies
         return FittedEstimators(models, self._codes)
+
+    def _copy(self, models: Sequence[Any]) -> Members | None:
+        if not models:
+            return None
+        if is_linear(self._estimator):
+            return LinearModels.of([LinearModels.part(model, self._codes) for model in models], self._codes)
+        # A split by sets of levels can equal a threshold on every training row, and differ on a new level.
+        if is_tree(self._estimator) and getattr(self._estimator, "categorical_features", None) is None:
+            return SklearnTrees.of([SklearnTrees.part(model, self._codes) for model in models])
+        return None
+
+    def _agree(self, copies: Members, models: Sequence[Any]) -> bool:
+        """Whether each copy predicts like its original on every training row."""
+        # In single precision, a row on a line's class boundary could round to either side.
+        X = self._X.astype(np.float64, copy=False) if is_linear(self._estimator) else self._X
+        for copied, model in zip(copies.each(X), models, strict=True):
+            original = _predict(model, X, self._codes)
+            if not np.abs(copied - original).max() <= _TOLERANCE * np.abs(original).max():
+                return False
+        return True
