@@ -11,9 +11,9 @@ from scipy.fft import dct
 from stagewise import denoise
 from stagewise.boosting.loop import boost
 from stagewise.boosting.run import Run
-from stagewise.estimators.denoising import Denoiser
 from stagewise.learners.dictionaries.wavelets import WaveletBasis
 from stagewise.losses.squared import SquaredError
+from stagewise.smoothing.denoiser import Denoiser
 
 RNG = np.random.default_rng(0)
 ATOMS = np.linalg.qr(RNG.normal(size=(32, 32)))[0]
@@ -212,3 +212,39 @@ def test_case_46_zeros():
 def test_case_47_and_other_bad_input(signal, settings, message):
     with pytest.raises(ValueError, match=message):
         denoise(signal, **settings)
+
+
+@pytest.mark.parametrize("settings", [{}, {"basis": "haar"}, {"basis": "cosine"}, {"noise": "jiang"}])
+@pytest.mark.parametrize("shape", [(1500,), (80, 80)])
+@pytest.mark.parametrize("level", [0.0, 255.0])
+def test_noise_is_estimated_where_there_is_some(shape, level, settings):
+    place = np.indices(shape)[0] / shape[0]
+    noisy_part = place > 0.65
+    clean = level + noisy_part * 5 * np.sin(20 * place)
+    signal = clean + noisy_part * np.random.default_rng(0).normal(size=shape)
+    assert Denoiser(**settings).noise_level(signal) == pytest.approx(1, rel=0.2)
+    errors = (denoise(signal, **settings) - clean) ** 2
+    assert errors[noisy_part].mean() < 0.4
+    assert not errors[place < 0.6].any()
+
+
+def test_clean_steps_and_masks_are_left_alone():
+    disc = 1.0 * (np.square(np.indices((64, 64)) - 32).sum(axis=0) < 400)
+    for clean in (standard("Blocks"), disc, np.r_[np.zeros(50), 1.0, np.zeros(13)]):
+        np.testing.assert_allclose(denoise(clean), clean, atol=1e-9)
+
+
+@pytest.mark.parametrize("height", [1, 3, 10])
+@pytest.mark.parametrize("frequency", [0.7, 1.3, 1.6, 2.5, 3.1])
+@pytest.mark.parametrize("shape", [(300,), (2000,), (48, 48)])
+def test_a_fast_oscillation_is_not_taken_for_noise(shape, frequency, height):
+    clean = height * np.sin(frequency * np.indices(shape).sum(axis=0))
+    signal = clean + np.random.default_rng(0).normal(size=shape)
+    assert np.mean((denoise(signal) - clean) ** 2) < np.mean((signal - clean) ** 2)
+
+
+def test_a_hum_on_steps_is_kept():
+    clean = standard("Blocks") + 3 * np.sin(2.5 * np.arange(2048))
+    signal = clean + np.random.default_rng(0).normal(size=2048)
+    for sigma in (None, 1):
+        assert np.mean((denoise(signal, sigma=sigma) - clean) ** 2) < 0.8

@@ -29,7 +29,8 @@ def command(
     """Remove white noise from an evenly sampled signal, and write the result for each row."""
     import numpy as np
 
-    from stagewise.estimators.denoising import Denoiser, denoise
+    from stagewise.estimators.denoising import denoise
+    from stagewise.smoothing.denoiser import Denoiser
     from stagewise.tables.schema import as_vector
 
     job = CurveJob(data, options, output, picture)

@@ -35,11 +35,10 @@ class Basis:
         """How many leading coefficients are the starting value, which is never thresholded."""
         return 1
 
-    def finest(self, signal: Array, coefficients: Array | None) -> Array:
-        """The coefficients that hold the least signal. Those of the padded signal may be at hand."""
-        coefficients = self.analyse(signal) if coefficients is None else coefficients
+    def finest(self, signal: Array) -> Array:
+        """The coefficients that hold the least signal."""
         upper = tuple(slice(length // 2, None) for length in signal.shape)
-        return coefficients.reshape(signal.shape)[upper]
+        return self.analyse(signal).reshape(signal.shape)[upper]
 
 
 class MatrixBasis(Basis):
@@ -64,8 +63,8 @@ class MatrixBasis(Basis):
     def coarse(self, shape: tuple[int, ...]) -> int:
         return 0
 
-    def finest(self, signal: Array, coefficients: Array | None) -> Array:
-        return self.analyse(signal) if coefficients is None else coefficients
+    def finest(self, signal: Array) -> Array:
+        return self.analyse(signal)
 
 
 def median_noise(finest: Array) -> float:

@@ -53,9 +53,7 @@ class WaveletBasis(Basis):
     def coarse(self, shape: tuple[int, ...]) -> int:
         return math.prod(length >> self.levels for length in shape)
 
-    def finest(self, signal: Array, coefficients: Array | None) -> Array:
-        if coefficients is not None and len(coefficients) == signal.size:
-            return coefficients[-(signal.size >> signal.ndim) :]
+    def finest(self, signal: Array) -> Array:
         signal = np.require(signal, requirements="W")
         for axis in reversed(range(signal.ndim)):
             signal = pywt.dwt(signal, self.wavelet, _MODE, axis)[1]
