@@ -165,10 +165,11 @@ def test_tail_quantiles_stay_near_the_data():
         assert -5.5 < low < -2 and 2 < high < 5.5
 
 
-def test_the_density_falls_to_zero_without_a_step_or_an_echo():
+def test_the_density_fades_without_a_step_or_an_echo():
     pdf = BoostedDensity().fit(X).pdf(GRID)
     assert np.abs(np.diff(pdf)).max() < 0.003
-    assert not pdf[np.abs(GRID) > 5.5].any()
+    assert (np.diff(pdf[GRID > 4]) < 0).all()
+    assert 0 < pdf[np.abs(GRID) > 5.5].min() < pdf[np.abs(GRID) > 5.5].max() < 1e-4
 
 
 def test_samples_follow_the_cdf_and_the_seed():
@@ -187,9 +188,8 @@ def test_containers_units_and_files(tmp_path):
         np.testing.assert_allclose(copy.pdf(GRID), model.pdf(GRID), atol=1e-9)
     np.testing.assert_allclose(np.exp(model.score_samples(X[:, None])), model.pdf(X))
     for unit in (1e-140, 1e140):
-        np.testing.assert_allclose(
-            BoostedDensity().fit(X * unit).pdf(X * unit) * unit, model.pdf(X), atol=1e-4
-        )
+        scaled = BoostedDensity(bounds=(-9 * unit, None)).fit(X * unit)
+        np.testing.assert_allclose(scaled.pdf(X * unit) * unit, model.pdf(X), atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -209,3 +209,39 @@ def test_containers_units_and_files(tmp_path):
 def test_bad_input(settings, x, message):
     with pytest.raises(ValueError, match=message):
         BoostedDensity(**settings).fit(x)
+
+
+@pytest.mark.parametrize("rows", [300, 20_000])
+@pytest.mark.parametrize("unit", [0.25, 1.0])
+def test_counts_give_the_density_of_the_rows_that_they_stand_for(rows, unit):
+    rng = np.random.default_rng(0)
+    x = np.round((rng.normal(size=rows) * 2 + 10 * (rng.random(rows) < 0.4)) / unit) * unit
+    values, counts = np.unique(x, return_counts=True)
+    whole = BoostedDensity().fit(x)
+    for weight in (counts, counts / rows):
+        table = BoostedDensity().fit(values, sample_weight=weight)
+        np.testing.assert_allclose(table.pdf(values), whole.pdf(values), atol=2e-3)
+        np.testing.assert_allclose(table.cdf(values), whole.cdf(values), atol=2e-3)
+        assert table.pdf(5.0) < 0.3 * table.pdf(10.0)
+
+
+def test_whole_survey_weights_on_unrounded_values_give_no_spikes():
+    weight = np.random.default_rng(1).integers(500, 1500, len(X))
+    assert squared_error(BoostedDensity().fit(X, sample_weight=weight)) < 0.005
+
+
+def heaped(rng, size):
+    return np.round(rng.choice([70, 80, 100, 120], size, p=[0.3, 0.4, 0.25, 0.05]) + rng.normal(0, 2, size))
+
+
+@pytest.mark.parametrize("method", ["additive", "multiplicative"])
+@pytest.mark.parametrize("rows", [100, 2000])
+@pytest.mark.parametrize(
+    "draw",
+    [lambda rng, size: rng.lognormal(0, 2, size), lambda rng, size: rng.standard_cauchy(size), heaped],
+)
+def test_new_draws_are_as_likely_as_under_scipys_estimate(draw, rows, method):
+    x, new = np.split(draw(np.random.default_rng(0), rows + 1000), [rows])
+    model = BoostedDensity(method=method).fit(x)
+    assert (model.pdf(np.r_[new, -1e12, 1e12]) > 0).all()
+    assert model.score(new) > stats.gaussian_kde(x).logpdf(new).sum()

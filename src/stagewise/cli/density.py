@@ -9,6 +9,8 @@ from stagewise.cli.flags import Data, column
 from stagewise.cli.terminal import tell
 from stagewise.io.options import ReadOptions
 
+_MARGIN = 2  # bandwidths beyond the cdf's ends, since the pdf has longer tails
+
 
 def command(
     data: Data,
@@ -59,13 +61,14 @@ def command(
 def _grid(model: Any, points: int | None) -> Any:
     """Equispaced over nearly all the mass; if that would step over a peak, the estimate's own knots."""
     import numpy as np
-    from scipy.integrate import cumulative_trapezoid
 
-    x, height = model.density_.x, model.density_.y
-    mass = cumulative_trapezoid(height, x, initial=0)
-    first, last = np.searchsorted(mass, [1e-4, 1 - 1e-4])
-    knots = x[max(first - 1, 0) : last + 1]
-    low, high = (x[end] if height[end] > 0 else knots[end] for end in (0, -1))
+    x = model.density_.x
+    low, high = model.ppf([1e-4, 1 - 1e-4])
+    margin = _MARGIN * model.bandwidth_
+    lower, upper = model.bounds
+    low = low - margin if lower is None else lower
+    high = high + margin if upper is None else upper
+    knots = x[(low <= x) & (x <= high)]
     needed = 8 * (high - low) / model.bandwidth_
     if points is None and needed > 10_000:
         return knots

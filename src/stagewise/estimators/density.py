@@ -1,72 +1,25 @@
 """Density and distribution function by a boosted Gaussian smoother."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
-from stagewise.estimators.inputs import check_choice, check_integer, check_number, seed_of
+from stagewise.estimators.inputs import check_choice, check_integer, check_number, check_weights, seed_of
 from stagewise.estimators.numeric import finite_array, is_auto, relative_weights
 from stagewise.estimators.persistence import Saveable
-from stagewise.learners.kernels.spectrum import Sample, Spectrum
-from stagewise.runtime.arrays import Array, expect
-from stagewise.smoothing.density_search import Choice, DensitySearch, search
-from stagewise.storage.registry import record
+from stagewise.learners.kernels.spectrum import Sample
+from stagewise.runtime.arrays import Array
+from stagewise.smoothing.density_estimate import estimate
+from stagewise.smoothing.density_search import Choice, DensitySearch, rows_counted, search
+from stagewise.smoothing.polyline import Polyline
 from stagewise.tables.schema import as_vector
 
-_ROUNDS = (1, 2, 4, 8, 16, 32)
+_ROUNDS = (1, 2, 4, 8, 16, 32)  # the filter's shape changes with the logarithm of the rounds
 _LEAST_DENSITY = 1e-300
-_LARGEST = 1e150
-
-
-@record("polyline", "x y")
-@dataclass(frozen=True)
-class Polyline:
-    """A function that is linear between ascending knots."""
-
-    x: Array
-    y: Array
-
-    def __post_init__(self) -> None:
-        expect(self.x, "knots", np.float64, None)
-        expect(self.y, "values", np.float64, len(self.x))
-        if len(self.x) < 2 or not (np.all(np.diff(self.x) >= 0) and np.isfinite(self.y).all()):
-            raise ValueError("the knots are not in order, or a value is not finite")
-
-    @classmethod
-    def through(cls, x: Array, y: Array, flat: list[float]) -> "Polyline":
-        """Without the knots that only continue a run of `flat` values."""
-        idle = np.isin(y, flat)
-        idle[1:] &= y[1:] == y[:-1]
-        idle[:-1] &= y[:-1] == y[1:]
-        needed = ~idle
-        return cls(x[needed], y[needed])
-
-
-def _density(spectrum: Spectrum, mass: Array) -> Polyline:
-    x = spectrum.lattice.nodes()
-    height = np.maximum(mass, 0.0) / spectrum.lattice.steps()
-    return Polyline.through(x, height / np.trapezoid(height, x), [0.0])
-
-
-def _distribution(spectrum: Spectrum, mass: Array) -> Polyline:
-    """Accumulated before clipping, which would move mass into the tails; then made monotone by sorting."""
-    total = np.r_[0.0, np.cumsum(mass[1:] + mass[:-1])]
-    levels = np.sort(np.clip(total / total[-1], 0.0, 1.0).round(13))
-    return Polyline.through(spectrum.lattice.nodes(), levels, [0.0, 1.0])
-
-
-def _without_echoes(spectrum: Spectrum, gain: Array, sample: Sample, cumulative: bool) -> Array:
-    """Many rounds ripple on beyond the data. End each tail where its mass, or its sum, first runs out."""
-    mass, x = spectrum.smooth(gain), spectrum.lattice.nodes()
-    outside = np.searchsorted(x, sample.x[0]), len(x) - np.searchsorted(x, sample.x[-1], "right")
-    for tail in (mass[: outside[0]], mass[::-1][: outside[1]]):
-        if len(spent := np.flatnonzero((np.cumsum(tail) if cumulative else tail) < 0)):
-            tail[: spent[-1] + 1] = 0.0
-    return mass
+_LARGEST = 1e150  # its square is finite
 
 
 def _column(array: Array, name: str) -> Array:
@@ -140,7 +93,8 @@ class BoostedDensity(DensityMixin, Saveable):
     def _bounds(self) -> tuple[float, float]:
         try:
             low, high = (None, None) if self.bounds is None else self.bounds
-            low, high = -math.inf if low is None else float(low), math.inf if high is None else float(high)
+            low = -math.inf if low is None else float(low)
+            high = math.inf if high is None else float(high)
         except (TypeError, ValueError):
             low = high = math.nan
         if not low < high:
@@ -151,25 +105,31 @@ class BoostedDensity(DensityMixin, Saveable):
         x = np.atleast_1d(_column(finite_array(X, "x"), "x"))
         if not len(x):
             raise ValueError("x has no values.")
-        if sample_weight is None:
-            x, weight = np.sort(x), np.array([1 / len(x)])
+        given = check_weights(sample_weight, len(x))
+        rows = None
+        if given is None:
+            x = np.sort(x)
+            weight = np.array([1 / len(x)])
         else:
-            weight, order = relative_weights(sample_weight, len(x)), np.argsort(x)
+            weight = relative_weights(given, len(x))
+            order = np.argsort(x)
             order = order[weight[order] > 0]
-            x, weight = x[order], weight[order] / len(order)
+            x = x[order]
+            weight = weight[order] / len(order)
+            rows = rows_counted(x, given[order])
         low, high = self._bounds()
         if x[0] < low or x[-1] > high:
             outside = np.count_nonzero((x < low) | (x > high))
             raise ValueError(f"{outside:,} value(s) of x lie outside bounds={self.bounds!r}.")
         if not (max(-x[0], x[-1]) < _LARGEST and (x[0] == x[-1] or x[-1] - x[0] > 1 / _LARGEST)):
             raise ValueError("x must lie within ±1e150 and span more than 1e-150. Change its unit.")
-        return Sample(x, weight, (low, high))
+        return Sample(x, weight, (low, high), rows)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "BoostedDensity":
-        """Fit a vector, or a table of one column. `y` is ignored."""
-        bandwidth = (
-            None if is_auto(self.bandwidth) else check_number("bandwidth", self.bandwidth, 0, _LARGEST)
-        )
+        """Fit a vector, or a table of one column. `y` is ignored. Whole weights count rows."""
+        bandwidth = None
+        if not is_auto(self.bandwidth):
+            bandwidth = check_number("bandwidth", self.bandwidth, 0, _LARGEST)
         multiply = check_choice("method", self.method, ("additive", "multiplicative")) == "multiplicative"
         if is_auto(self.n_estimators):
             rounds = [2] if multiply else list(_ROUNDS)
@@ -177,16 +137,12 @@ class BoostedDensity(DensityMixin, Saveable):
             rounds = [check_integer("n_estimators", self.n_estimators, 1, 2 if multiply else 1000)]
         sample = self._sample(X, sample_weight)
         found = search(sample, bandwidth, np.array(rounds))
-        spectrum, pdf, cdf = found.spectrum, found.average() if self.average else found.best(), found.cdf()
-        if multiply and pdf.rounds == 2:
-            mass = cdf_mass = spectrum.correct(spectrum.gains(pdf.bandwidth, np.array([1]))[0])
-            cdf = pdf
-        elif bandwidth is None:
-            mass = _without_echoes(spectrum, pdf.gain, sample, cumulative=False)
-            cdf_mass = _without_echoes(spectrum, cdf.gain, sample, cumulative=True)
-        else:
-            mass, cdf_mass = spectrum.smooth(pdf.gain), spectrum.smooth(cdf.gain)
-        self.density_, self.distribution_ = _density(spectrum, mass), _distribution(spectrum, cdf_mass)
+        pdf = found.average() if self.average else found.best()
+        multiply = multiply and pdf.rounds == 2
+        cdf = pdf if multiply else found.cdf()
+        self.density_, self.distribution_ = estimate(
+            sample, found, pdf, cdf, multiply=multiply, adapt_tails=bandwidth is None
+        )
         self._describe(found, pdf, cdf)
         return self
 
@@ -207,11 +163,11 @@ class BoostedDensity(DensityMixin, Saveable):
 
     def pdf(self, x: Any) -> Array:
         check_is_fitted(self)
-        return np.interp(_points(x), self.density_.x, self.density_.y, 0.0, 0.0)
+        return self.density_(_points(x))
 
     def cdf(self, x: Any) -> Array:
         check_is_fitted(self)
-        return np.interp(_points(x), self.distribution_.x, self.distribution_.y, 0.0, 1.0)
+        return self.distribution_(_points(x), right=1.0)
 
     def ppf(self, q: Any) -> Array:
         """The quantiles: the inverse of `cdf`."""

@@ -18,23 +18,28 @@ _CUTOFF = 8.5  # of frequency times bandwidth: past it the Gaussian's transform 
 
 @dataclass(frozen=True)
 class Sample:
-    """Sorted values, their weights (which sum to 1; just one if they are equal), and the support's bounds."""
+    """Sorted values, their weights (which sum to 1; just one if they are equal), and the support's bounds.
+
+    `rows` is the number of rows that the values stand for, if their weights are counts.
+    """
 
     x: Array
     weight: Array
     bounds: tuple[float, float]
+    rows: float | None = None
 
     @property
     def noise(self) -> float:
-        """The sum of the squared weights."""
+        """The share of all pairs of rows that are a row with itself."""
+        if self.rows is not None:
+            return 1 / self.rows
         return float(self.weight @ self.weight) * len(self.x) / len(self.weight)
 
     def cover(self, widest: float) -> tuple[Array, Array]:
         """The stretches of the axis that bandwidths up to `widest` reach."""
         starts, ends = stretches(self.x, 2.01 * PADDING * widest)
-        return np.clip(starts - PADDING * widest, *self.bounds), np.clip(
-            ends + PADDING * widest, *self.bounds
-        )
+        margin = PADDING * widest
+        return np.clip(starts - margin, *self.bounds), np.clip(ends + margin, *self.bounds)
 
 
 class Spectrum:
@@ -86,9 +91,10 @@ class Spectrum:
         mass[np.abs(mass) < 1e-14 * mass.max()] = 0.0  # the transform's rounding errors
         return mass
 
-    def correct(self, gain: Array) -> Array:
+    def correct(self, gain: Array, counts: Array | None = None) -> Array:
         """The estimate times the smooth of the counts over it: Jones, Linton and Nielsen's correction."""
-        pilot = self.smooth(gain)
-        ratio = np.divide(self.counts, pilot, out=np.zeros_like(pilot), where=pilot > 0)
+        pilot = self.smooth(gain, counts)
+        counts = self.counts if counts is None else counts
+        ratio = np.divide(counts, pilot, out=np.zeros_like(pilot), where=pilot > 0)
         mass = np.maximum(pilot * self.smooth(gain, ratio), 0.0)
         return mass / np.trapezoid(mass)
