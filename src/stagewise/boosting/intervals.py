@@ -120,6 +120,7 @@ def calibrate_intervals(
     if centre.shape[1] < _LEAST_NOISE_ROWS or not sizes.all():
         return _thinned(residuals / (1 + _FLOOR))
     features = np.sort(np.argsort(-strength, kind="stable")[:_NOISE_FEATURES]).astype(np.int64)
+    features = features[strength[features] > 0]  # an unused column must leave nothing in the file
     X = _noise_inputs(
         RowNumbers(problem.keys, problem.peers).gather(problem.X, rows[chosen]), features, centre
     )

@@ -72,9 +72,7 @@ def open_for(model: Any, data: Path, options: ReadOptions) -> TableFile:
 
 def kind_to_read(column: Column) -> str:
     """Levels that are numbers are read as numbers, unless floats would round them."""
-    if column.kind != "category" or not column.levels or isinstance(column.levels[0], str):
-        return column.kind
-    return "number" if max(-column.levels[0], column.levels[-1]) < 2**53 else "category"
+    return "number" if column.levels and column.takes_numbers else column.kind
 
 
 def _schema(model: Any) -> Schema:
@@ -108,7 +106,7 @@ def feature_batches(
     schema, parsed = _schema(model), parsed or {}
     known = schema.names or remembered(model, "features", list)  # to a schema, 0, 1, 2 are no names
     names = file.find(*map(str, known)) if known else _by_position(schema, file, carried, parsed)
-    columns = list(zip(names, schema.columns, strict=True))
+    columns = list(zip(names, (column.recognised for column in schema.columns), strict=True))
     kinds = {name: kind_to_read(column) for name, column in columns}
     # A file with another separator comes from another program, which may spell numbers and dates otherwise.
     alike = file.separator == remembered(model, "separator", str)
@@ -129,6 +127,6 @@ def feature_batches(
     for name, matcher in matchers.items():
         if matcher.unseen:
             note(
-                f"Column {name!r}: {matcher.unseen:,} cell(s) hold levels that the fit never saw, such as "
-                f"{matcher.example[:60]!r}. They count as missing."
+                f"Column {name!r}: {matcher.unseen:,} cell(s) hold levels that the fit saw once or never "
+                f"saw, such as {matcher.example[:60]!r}. They count as missing."
             )

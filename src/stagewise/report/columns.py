@@ -33,6 +33,8 @@ def describe_columns(model: Any, table: Table | None, in_file: dict[str, str]) -
     for position in np.sort(np.argsort(-importances, kind="stable")[:MOST_COLUMNS]).tolist():
         column = schema.columns[position]
         x = None if table is None else table.feature(schema.first_features[position])
+        if column.kind == "category" and not column.levels:  # unused, so every cell reads as missing
+            x = None
         missing = "" if x is None else _share(np.isnan(x).mean())
         kind = in_file.get(column.name) or column.kind + f", {len(column.levels):,} levels" * bool(
             column.levels
