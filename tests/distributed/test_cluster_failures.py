@@ -8,9 +8,11 @@ import dask.array as da
 import numpy as np
 import pytest
 from distributed import Client, wait
+from distributed.core import Status
 from numpy.testing import assert_array_equal
 
 from stagewise import GradientBoostingRegressor, StagewiseRegressor
+from stagewise.distributed import pauses
 from stagewise.estimators import checkpoints
 
 CLUSTER = {"n_workers": 2, "threads_per_worker": 1}
@@ -128,3 +130,30 @@ def test_a_time_limit_counts_the_time_to_compute_partitions(client):
 
     rows = halves(client).map_blocks(slow, meta=ROWS[:0])
     assert StagewiseRegressor(time_limit=0.2).fit(rows[:, :3], rows[:, 3]).n_estimators_ == 1
+
+
+def test_a_fit_says_which_paused_worker_it_waits_for(client, monkeypatch, eventually, caplog):
+    def set_status(name, dask_worker):
+        dask_worker.status = Status[name]
+
+    monkeypatch.setattr(pauses, "_POLL_SECONDS", 0.05)
+    rows = halves(client)
+    address = min(client.nthreads())
+    client.run(set_status, "paused", workers=[address])
+    with ThreadPoolExecutor(1) as pool:
+        fitting = pool.submit(fit, rows)
+        try:
+            eventually(lambda: f"paused {address} for lack of memory" in caplog.text, True)
+        finally:
+            client.run(set_status, "running", workers=[address])
+        assert_array_equal(fitting.result(), fit(ROWS))
+
+
+def test_dask_has_the_undocumented_names_that_we_use(client):
+    def on_worker(dask_worker):
+        return all(isinstance(table, dict) for table in (dask_worker.handlers, dask_worker.state.tasks))
+
+    assert all(client.run(on_worker).values())
+    assert "proxy" in client.cluster.scheduler.handlers
+    assert client.loop.asyncio_loop.is_running()
+    assert "dont_reply" in Status.__members__

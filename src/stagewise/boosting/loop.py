@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, wait
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from stagewise.boosting.run import Run
 from stagewise.boosting.stopping import StoppingRule
 from stagewise.runtime.peers import ALONE, Peers
+from stagewise.runtime.threads import thread_pool
 
 _STRIDE_SECONDS = 0.02
 _LONGEST_STRIDE = 32
@@ -66,7 +67,7 @@ class _Crew:
         self, runs: Sequence[Run[Any]], stop: StoppingRule, threads: int, abandon: Callable[[], None] | None
     ) -> None:
         self.runs, self.stop, self.threads, self.abandon = runs, stop, threads, abandon
-        self.pool = ThreadPoolExecutor(threads) if threads > 1 else None
+        self.pool = thread_pool(threads) if threads > 1 else None
         self.leaving = False
 
     def __enter__(self) -> "_Crew":

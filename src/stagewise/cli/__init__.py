@@ -18,7 +18,7 @@ import typer
 
 import stagewise
 
-COMMANDS = ("fit", "predict", "evaluate", "report", "export", "smooth", "density", "denoise")
+COMMANDS = ("fit", "predict", "evaluate", "report", "export", "smooth", "density", "denoise", "compile")
 _BAD_INPUT = (ValueError, TypeError, OSError, ImportError, MemoryError, NotImplementedError)
 
 

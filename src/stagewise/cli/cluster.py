@@ -50,6 +50,8 @@ class _Spread(Training):
 def training_on(address: str, file: TableFile, roles: Roles) -> Iterator[Training]:
     """Connect, and yield the arguments of `fit`. Every worker must see the files under the same paths."""
     distributed = require("distributed", "dask")
+    from stagewise.distributed.pauses import reporting_pauses
+
     try:
         client = distributed.Client(address, timeout=WAIT_SECONDS)
     except (OSError, ValueError) as error:
@@ -60,7 +62,9 @@ def training_on(address: str, file: TableFile, roles: Roles) -> Iterator[Trainin
                 client.wait_for_workers(1, WAIT_SECONDS)
             except TimeoutError:
                 raise OSError(f"The scheduler has no workers. Start one: dask worker {address}") from None
-            yield _load(client, file, roles)
+            with reporting_pauses(client):
+                training = _load(client, file, roles)
+            yield training
     except (RuntimeError, distributed.KilledWorker) as error:
         raise OSError(f"The cluster failed: {error}") from error
 

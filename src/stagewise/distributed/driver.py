@@ -17,6 +17,7 @@ from distributed import Client, Future, KilledWorker
 
 from stagewise.distributed.holders import Job, Portion, Work, host
 from stagewise.distributed.partitions import Table, check_unchanged, mark
+from stagewise.distributed.pauses import describe_pause, paused_workers, reporting_pauses
 from stagewise.distributed.station import Disconnected, add_station, remove_station, request_message
 
 ROWS_PER_HOLDER = 20_000
@@ -44,7 +45,7 @@ def run(client: Client, tables: Sequence[Table], work: Work, services: Services,
     worker is lost, Dask rebuilds its partitions and the work starts again.
     """
     began, attempts = time.monotonic(), 1 + dask.config.get("distributed.scheduler.allowed-failures")
-    with ExitStack() as held:
+    with ExitStack() as held, reporting_pauses(client):
         try:
             parts = [_compute(client, table, held) for table in tables]
             first = None
@@ -96,10 +97,13 @@ def _survey(client: Client, parts: list[Parts]) -> list[dict[str, Any]]:
                     return every.result()
             if any(client.processing().values()):
                 busy_at = time.monotonic()
-    raise RuntimeError(
-        f"For {patience:g} s no Dask worker has been able to compute the partitions. The cluster has no "
-        "workers left, or none that may run them. If it is starting, call client.wait_for_workers first."
+    reason = (
+        "The cluster has no workers left, or none that may run them. "
+        "If it is starting, call client.wait_for_workers first."
     )
+    if paused := paused_workers(client):
+        reason = describe_pause(paused)
+    raise RuntimeError(f"For {patience:g} s no Dask worker has been able to compute the partitions. {reason}")
 
 
 def _place(

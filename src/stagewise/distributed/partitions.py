@@ -1,5 +1,6 @@
 """Dask dataframes and arrays as partitions of rows that line up."""
 
+import re
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,8 @@ from stagewise.distributed import is_dask
 from stagewise.runtime.arrays import Array
 from stagewise.tables.containers import as_vector, check_two_dimensions, is_sparse, open_container, row_count
 
-_MARKED_ROWS = 16
+_MARKED_ROWS = 16  # enough to notice another order, and quick to hash
+_REORDERING_STEP = re.compile("Merge|Join|Shuffle")  # Dask does not export the classes of these steps
 
 
 class Mark(NamedTuple):
@@ -73,11 +75,23 @@ def _misaligned(first: str, name: str, reason: str) -> ValueError:
     )
 
 
-def _parts(name: str, collection: Any) -> tuple[list[Delayed], Any]:
-    """The partitions, and one with no rows.
+def is_dask_frame(value: Any) -> bool:
+    """Whether this is a Dask dataframe or series."""
+    return is_dask(value) and not isinstance(value, Delayed) and hasattr(value, "divisions")
 
-    The graphs are not optimized. That would merge the files of a narrow y but not those of X, and would run
-    a step that they share, such as a shuffle, once for each.
+
+def may_reorder(frame: Any) -> bool:
+    """Whether a dataframe's plan has a merge or a shuffle, whose order of rows the optimizer may change."""
+    steps = frame.expr.lower_completely().walk()
+    return any(_REORDERING_STEP.search(type(step).__name__) for step in steps)
+
+
+def _parts(name: str, collection: Any, beside_frames: bool) -> tuple[list[Delayed], Any]:
+    """Return the partitions, and one with no rows.
+
+    Dataframes that stand beside each other are not optimized. That would merge the files of a narrow y but
+    not those of X, and would run a step that they share, such as a shuffle, once for each. A dataframe that
+    is matched to arrays by position must give its rows in the order of `compute`, which does optimize.
     """
     if isinstance(collection, da.Array):
         if not collection.ndim or np.isnan(collection.shape[1:]).any():
@@ -89,9 +103,23 @@ def _parts(name: str, collection: Any) -> tuple[list[Delayed], Any]:
         return whole.to_delayed(optimize_graph=False).ravel().tolist(), blank
     if not is_dask(collection):
         return [dask.delayed(collection, traverse=False)], cut(collection, slice(0))
-    if isinstance(collection, Delayed) or not hasattr(collection, "divisions"):
+    if not is_dask_frame(collection):
         raise TypeError(f"{name} must be a Dask dataframe, series or array, not {type(collection).__name__}.")
-    return collection.to_delayed(optimize_graph=False), collection._meta
+    from dask.dataframe.utils import make_meta
+
+    optimize = not beside_frames and may_reorder(collection)
+    return collection.to_delayed(optimize_graph=optimize), make_meta(collection)
+
+
+def _check_no_positions(columns: Mapping[str, Any]) -> None:
+    """Refuse an array beside several dataframes whose rows have no fixed order."""
+    frames = [name for name, column in columns.items() if is_dask_frame(column)]
+    arrays = [name for name, column in columns.items() if column is not None and name not in frames]
+    if arrays and may_reorder(columns[frames[0]]):
+        raise ValueError(
+            f"{arrays[0]} is matched by position, but the rows of {frames[0]} have no fixed order after a "
+            f"merge or a shuffle. Make {arrays[0]} a column of the same dataframe, or persist that first."
+        )
 
 
 class Table:
@@ -102,15 +130,18 @@ class Table:
         self.parts: dict[str, list[Delayed]] = {}
         self.in_memory: dict[str, Array] = {}
         self.blanks: dict[str, Any] = {}
+        several_frames = sum(map(is_dask_frame, columns.values())) > 1
         for name, column in columns.items():
             if name == self.first or is_dask(column):
-                parts, self.blanks[name] = _parts(name, column)
+                parts, self.blanks[name] = _parts(name, column, several_frames)
                 self.parts[name] = parts
                 if len(parts) != self.count:
                     raise _misaligned(self.first, name, f"they have {self.count} and {len(parts)} partitions")
             elif column is not None:
                 self.in_memory[name] = np.atleast_1d(as_vector(column))
                 self.blanks[name] = self.in_memory[name][:0]
+        if several_frames:
+            _check_no_positions(columns)
         check_two_dimensions(np.shape(self.blanks[self.first]))
         self.keys = {name: [part.key for part in parts] for name, parts in self.parts.items()}
         self.sources = [parts[0] for parts in self.parts.values()]  # each has its whole collection's graph

@@ -4,6 +4,7 @@ import hashlib
 import math
 import re
 import sys
+from contextlib import suppress
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from stagewise.boosting.problem import Problem
 from stagewise.learners.trees.tree import Tree
 from stagewise.losses.base import Loss
 from stagewise.runtime.arrays import Array
-from stagewise.runtime.files import StrPath
+from stagewise.runtime.files import NotReplacedError, StrPath
 from stagewise.runtime.hashing import uniforms
 from stagewise.runtime.notes import note
 from stagewise.storage.archive import read_archive, write_archive
@@ -109,4 +110,41 @@ def open_checkpoint(path: StrPath, fingerprint: str, settings: dict[str, str]) -
             raise ValueError(f"{path} is not a checkpoint, or it is damaged. {ADVICE}") from error
         _compare(path, found, identity)
         note(f"Resuming from {path}, which holds {sum(one.rounds for one in known):,} rounds.")
-    return Journal(known, lambda passes: _write(path, identity, passes), INTERVAL)
+    return Journal(known, _Writer(path, identity), INTERVAL)
+
+
+def remove_checkpoint(path: StrPath) -> None:
+    """Delete the checkpoint of a finished fit. If that fails, the model still stands."""
+    try:
+        Path(path).unlink(missing_ok=True)
+    except OSError as error:
+        note(
+            f"The fit is complete, but its checkpoint {path} could not be removed: {error.strerror or error}."
+        )
+
+
+class _Writer:
+    """Writes a checkpoint. A failure is logged, and the fit goes on and tries again at the next interval."""
+
+    def __init__(self, path: StrPath, identity: dict[str, str]) -> None:
+        self.path = path
+        self.identity = identity
+        self.failing = False
+
+    def __call__(self, passes: list[Pass]) -> None:
+        try:
+            _write(self.path, self.identity, passes)
+        except OSError as error:
+            cause: BaseException | None = error
+            if isinstance(error, NotReplacedError):  # such copies would pile up
+                cause = error.__cause__
+                with suppress(OSError):
+                    error.kept.unlink()
+            if not self.failing:
+                reason = getattr(cause, "strerror", None) or cause
+                note(
+                    f"Cannot write the checkpoint {self.path}: {reason}. The fit goes on, and will try again."
+                )
+            self.failing = True
+        else:
+            self.failing = False

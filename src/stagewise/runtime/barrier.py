@@ -27,7 +27,7 @@ _SLOT_FIELDS = 2
 
 _SPINS = 300_000  # about 0.1 ms: longer than most waits on a quiet machine, and than waking a thread
 _MOST_FAILED_SPINS = 4  # fewer in a row also happen on a quiet machine, at the large nodes near the root
-_RETRY_PERIOD = 64  # one wait in this many still spins, to notice that the cores are free again
+_RETRY_PERIOD = 256  # one wait in this many still spins, to notice that the cores are free again
 _SLEEP_MICROSECONDS = 20_000  # how soon a sleeping thread notices that the barrier is broken
 _FOREVER = -1
 _ACQUIRED = 1

@@ -11,6 +11,8 @@ from itertools import pairwise
 from numbers import Integral
 from typing import TypeVar
 
+from stagewise.runtime.blas import is_serial, limit_this_thread
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -24,7 +26,9 @@ def available_cores() -> int:
     from joblib import cpu_count
 
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    return min(cpu_count(), int(limit)) if limit.isdecimal() and int(limit) else cpu_count()
+    if limit.isdecimal() and int(limit) > 0:
+        return min(cpu_count(), int(limit))
+    return cpu_count()
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -41,10 +45,15 @@ def ranges(size: int, parts: int) -> list[tuple[int, int]]:
     return list(pairwise(size * part // parts for part in range(parts + 1)))
 
 
+def thread_pool(threads: int) -> ThreadPoolExecutor:
+    """Start a pool whose threads keep BLAS on one thread if the caller does."""
+    return ThreadPoolExecutor(threads, initializer=limit_this_thread if is_serial() else None)
+
+
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
     """Apply `function` to each item on up to `threads` threads, keeping the order."""
     items = list(items)
     if min(threads, len(items)) <= 1:
         return [function(item) for item in items]
-    with ThreadPoolExecutor(min(threads, len(items))) as pool:
+    with thread_pool(min(threads, len(items))) as pool:
         return list(pool.map(function, items))

@@ -145,9 +145,10 @@ def _split_nodes(c: Any, bins: Any, rows: Rows, growth: Growth, exchange: Exchan
         # Subtraction is exact, so this choice of the smaller child changes the time alone.
         smaller = (right.b & c.low_mask) < (left.b & c.low_mask)
         if not c.remote and c.unit_hessian < 2:
-            exchange.counts[c.rank, TALLY] = 2 * middle - parent.start - parent.stop
+            tally = TALLY + c.order_count  # a place for each: a slow thread may still be reading the last
+            exchange.counts[c.rank, tally] = 2 * middle - parent.start - parent.stop
             meet(exchange.barrier, c.threads)
-            smaller = _total(exchange.counts, TALLY) > 0
+            smaller = _total(exchange.counts, tally) > 0
         for side in range(1 if parent.slot >= 0 else 2):
             other = parent.child + 1 - smaller if parent.slot >= 0 else -1
             _order(c, growth, parent.child + (smaller ^ side), other, parent.slot)

@@ -1,7 +1,6 @@
 """The tree engine as a base system."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,7 +17,7 @@ from stagewise.learners.trees.team import TreeSettings, tree_team
 from stagewise.learners.trees.tree import LANE, VALUE, Tree
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.hashing import uniforms
-from stagewise.runtime.threads import ranges
+from stagewise.runtime.threads import ranges, thread_pool
 from stagewise.storage.registry import record
 
 EXACT_VALUES = 5000
@@ -172,7 +171,7 @@ class _Grower:
 
         if len(self._team) == 1:
             return grow(0)
-        with ThreadPoolExecutor(len(self._team) - 1) as pool:
+        with thread_pool(len(self._team) - 1) as pool:
             try:
                 for rank in range(1, len(self._team)):
                     pool.submit(grow, rank)

@@ -15,7 +15,10 @@ from stagewise.runtime.barrier import new_barrier
 from stagewise.runtime.peers import ALONE, Peers
 
 _POOL_BYTES = 96 * 2**20
-_REMOTE_BATCH = 32
+_REMOTE_BATCH = 32  # the widest level of a tree of depth 6 then takes one exchange over the network
+_THREAD_BATCH = 8  # threads that share a core pay for each meeting; larger batches saved no more
+_THREAD_BATCH_BYTES = 2**19  # a batch of histograms should stay in the second-level cache
+_SMALL_SHARD_CELLS = 2_000_000  # in a larger shard, meetings cost little beside filling histograms
 _SKEWED_WEIGHTS = 1e4
 
 
@@ -65,7 +68,8 @@ def tree_team(
     capacity, cells, threads = (cap or uncapped) + 1, int(layout.group_starts[-1]), len(shards)
     # Slots are counted as if each held one plane: the second is rarely touched.
     affordable = max(8, _POOL_BYTES // (8 * cells))
-    batch = max(1, min(_REMOTE_BATCH, affordable // 4, uncapped // 4)) if peers.count > 1 and not cap else 1
+    # With a cap on leaves the best node must go first, so nodes are split one at a time.
+    batch = 1 if cap else max(1, min(_wanted_batch(layout, shards, peers), affordable // 4, uncapped // 4))
     slots = min(cap or depth * batch, affordable) + 2 * batch + 2
     exchange = state.Exchange(
         new_barrier(threads),
@@ -111,6 +115,15 @@ def tree_team(
         growth = _growth(layout, settings, capacity, slots, batch)
         team.append(TreeLearner(control, shard, growth, exchange, tallies, outputs, peers))
     return team
+
+
+def _wanted_batch(layout: Layout, shards: Sequence[Shard], peers: Peers) -> int:
+    """How many nodes to split between two exchanges of histograms. It changes the time, not the tree."""
+    if peers.count > 1:
+        return _REMOTE_BATCH
+    if len(shards) == 1 or len(shards[0].numbers) * len(layout.features) > _SMALL_SHARD_CELLS:
+        return 1
+    return min(_THREAD_BATCH, _THREAD_BATCH_BYTES // (8 * int(layout.group_starts[-1])))
 
 
 def _weigh(shards: Sequence[Shard], peers: Peers) -> tuple[int, float, float]:

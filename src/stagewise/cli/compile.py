@@ -1,0 +1,89 @@
+"""`stagewise compile`."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+from sklearn.base import is_classifier
+
+import stagewise
+from stagewise.cli.terminal import say
+from stagewise.runtime.kernel_cache import compile_seconds, unsaved_kernels
+
+_ROWS = 3000  # enough for the default model to try every member, and for prediction to go by blocks
+_SMALL_ROWS = 300
+_ROUNDS = 3
+_WIDE_BINS = 1000  # more than a byte holds
+
+
+def command() -> None:
+    """Compile the kernels for tables now, so that no later run has to. For building a container."""
+    random = np.random.default_rng(0)
+    X = random.normal(size=(_ROWS, 4))
+    y = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] + random.normal(size=_ROWS) / 2
+    _run_default_models(X, y)
+    _run_tree_models(X, y)
+    if unsaved := unsaved_kernels():
+        raise OSError(
+            f"{len(unsaved)} compiled kernels could not be saved. Set NUMBA_CACHE_DIR to a writable folder."
+        )
+    seconds = compile_seconds()
+    say(f"Compiled the kernels in {seconds:.0f} s." if seconds else "The kernels were compiled already.")
+
+
+def _mixed_table(X: np.ndarray) -> pa.Table:
+    """Numbers with gaps, categories of few and of many levels, dates and text."""
+    ranks = X.argsort(axis=0).argsort(axis=0)
+    return pa.table(
+        {
+            "number": X[:, 0],
+            "gaps": np.where(X[:, 3] > 1, np.nan, X[:, 1]),
+            "few": [f"level {rank * 8 // len(X)}" for rank in ranks[:, 2]],
+            "many": [f"level {rank // 8}" for rank in ranks[:, 1]],
+            "day": ranks[:, 3].astype("datetime64[D]"),
+            "text": [f"from place{a // 40} to place{b // 40} by road{c % 7}" for a, b, c in ranks[:, :3]],
+        }
+    )
+
+
+def _run_default_models(X: np.ndarray, y: np.ndarray) -> None:
+    table = _mixed_table(X)
+    small = slice(_SMALL_ROWS)
+    _use(stagewise.StagewiseRegressor(), table, y)
+    _use(stagewise.StagewiseRegressor(), X[small].astype(np.float32), y[small])
+    _use(stagewise.StagewiseClassifier(), X, y > 0)
+    _use(stagewise.StagewiseClassifier(), table[small], np.digitize(y[small], [-1, 1]))
+
+
+def _run_tree_models(X: np.ndarray, y: np.ndarray) -> None:
+    """Kernels compile for each type of input, and some only for one loss or option."""
+    regressor = stagewise.GradientBoostingRegressor
+    positive = np.exp(y / 4)
+    for features in X, X.astype(np.float32), sparse.csr_array(X * (X > 1)):
+        _use(regressor(n_estimators=_ROUNDS), features, y)
+    for loss in "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie":
+        _use(regressor(n_estimators=_ROUNDS, loss=loss), X, positive)
+    _use(regressor(n_estimators=_ROUNDS, max_depth=12, monotonic_cst=[1, 0, 0, 0]), X, y)
+    _use(regressor(n_estimators=_ROUNDS, max_bins=_WIDE_BINS), X, y)
+    for labels in y > 0, np.digitize(y, [-1, 1]):
+        _use(stagewise.GradientBoostingClassifier(n_estimators=_ROUNDS), X, labels)
+
+
+def _use(model: Any, X: Any, y: np.ndarray) -> None:
+    """Fit, save and load the model, and call it on one row and on many."""
+    model.fit(X, y)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "model"
+        model.save(path)
+        loaded = stagewise.load(path)
+    for each in model, loaded:
+        for rows in X[:1], X:
+            each.predict(rows)
+            if is_classifier(each):
+                each.predict_proba(rows)
+        each.apply(X[:_SMALL_ROWS])
+        each.explain(X[:1])
+        each.explain(X[:_SMALL_ROWS])
