@@ -164,7 +164,7 @@ def test_a_changed_table_is_explained():
 
 def test_zone_and_unit_change_nothing():
     times = pd.Series(pd.to_datetime(["2024-03-31 23:30:00.123", "1950-01-01 00:00:00.001"]))
-    schema = Schema.infer(times.to_frame("t"))
+    schema = Schema.infer(times.dt.tz_localize("UTC").to_frame("t"))
     expected = schema.encode(times.to_frame("t"))
     zoned = times.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
     for same in (
@@ -204,8 +204,8 @@ def test_sparse_input_becomes_canonical_csr_and_is_left_alone():
 def test_batches_widen_to_the_whole_and_match_a_naive_numbering(values, data):
     X = np.array(values, object)[:, None]
     cut = data.draw(st.integers(1, len(values) - 1))
-    schema = Schema.infer(X[:cut]).widen(Schema.infer(X[cut:]))
-    assert union(Schema.infer(X[row : row + 1]) for row in range(len(X))) == schema
+    schema = Schema.draft(X[:cut]).widen(Schema.draft(X[cut:])).finished()
+    assert union(Schema.draft(X[row : row + 1]) for row in range(len(X))).finished() == schema
     assert schema == Schema.infer(X)
     levels = sorted(set(values) - {None})
     assert_array_equal(schema.encode(X).ravel(), [NAN if v is None else levels.index(v) for v in values])

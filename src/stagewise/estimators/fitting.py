@@ -69,6 +69,7 @@ class TableFitter(Saveable, ABC):
     scoring: Any
     cv: Any
     categorical_features: Any
+    monotonic_cst: Any
     handle_unknown: str
     random_state: Any
     n_jobs: Any
@@ -126,7 +127,7 @@ class TableFitter(Saveable, ABC):
         """Fit the model."""
 
     def _known_schema(self, preparation: Preparation) -> Schema:
-        return preparation.schema(self.categorical_features)
+        return preparation.schema(self.categorical_features, self.monotonic_cst)
 
     def _screen(self, schema: Schema, problem: Problem) -> Screened:
         return screen(schema, problem, self.handle_unknown == "error")

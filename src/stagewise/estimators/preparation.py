@@ -8,6 +8,7 @@ import numpy as np
 
 from stagewise.boosting.problem import TARGET_SAMPLE, Problem, RowNumbers
 from stagewise.estimators import inputs, targets
+from stagewise.estimators.constraints import constrained_columns
 from stagewise.learners.matrices import Blocks, Matrix, stacked
 from stagewise.losses.base import Loss
 from stagewise.runtime.arrays import Array
@@ -122,9 +123,16 @@ class Preparation:
                 yield piece
             start = stop
 
-    def schema(self, categorical_features: Any) -> Schema:
-        inferred = (Schema.infer(table, categorical_features) for table in self.tables())
-        own = union(inferred) if isinstance(self.data.X, Pieces) else next(inferred, None)
+    def schema(self, categorical_features: Any, monotonic_cst: Any = None) -> Schema:
+        """Describe the whole table. An ordered category under a monotone constraint keeps its order."""
+        draft = self._draft(categorical_features, [])
+        if draft.partly_dates:
+            draft = self._draft(categorical_features, draft.partly_dates)
+        return draft.finished(ranked=constrained_columns(monotonic_cst, draft))
+
+    def _draft(self, categorical_features: Any, not_dates: list[int]) -> Schema:
+        drafts = (Schema.draft(table, categorical_features, not_dates) for table in self.tables())
+        own = union(drafts) if isinstance(self.data.X, Pieces) else next(drafts, None)
         parts = [part for part in self.peers.gather(own) if part is not None]
         return (len(parts) > 1 and union(parts)) or parts[0]
 

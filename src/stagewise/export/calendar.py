@@ -3,11 +3,42 @@
 import numpy as np
 
 from stagewise.export.graph import INT64, Graph, Value
+from stagewise.runtime.arrays import Array
+from stagewise.tables.zones import CYCLE, DAY, FIRST_CHANGE, REPEATS_FROM, YEAR, offset_table
 
-_DAY = 86_400.0
+_DAY = float(DAY)
 _DAYS_TO_1970 = 719_468.0  # from 1 March of the year 0
 _CYCLE = 146_097.0  # days in 400 years
 _DAYS_TO_JANUARY = 306.0  # from 1 March
+
+
+def local_clock(graph: Graph, seconds: Value, zone: str | None) -> Value:
+    """What the zone's clocks read at these instants, as seconds since 1970.
+
+    The graph holds the zone's changes of offset up to the end of one calendar cycle, after which they repeat.
+    """
+    if zone in (None, "UTC"):
+        return seconds
+    starts, offsets = offset_table(str(zone), range(FIRST_CHANGE // YEAR, (REPEATS_FROM + CYCLE) // YEAR))
+    cycles = graph("Floor", graph("Div", graph("Sub", seconds, float(REPEATS_FROM)), float(CYCLE)))
+    in_table = graph("Sub", seconds, graph("Mul", graph("Max", cycles, 0.0), float(CYCLE)))
+    position = _last_at_or_before(graph, starts, in_table)
+    return graph("Add", seconds, graph("Gather", offsets.astype(np.float64), position))
+
+
+def _last_at_or_before(graph: Graph, starts: Array, values: Value) -> Value:
+    """A binary search, which ONNX lacks. NaN, and a value before all `starts`, give position 0."""
+    depth = len(starts).bit_length()
+    padded = np.full(2**depth, np.nan)  # no value is at or after NaN
+    padded[: len(starts)] = starts
+    table = graph.constant(padded)
+    position = graph.constant(0)
+    for power in reversed(range(depth)):
+        ahead = graph("Add", position, 2**power)
+        position = graph(
+            "Where", graph("GreaterOrEqual", values, graph("Gather", table, ahead)), ahead, position
+        )
+    return position
 
 
 def calendar_parts(graph: Graph, seconds: Value) -> dict[str, Value]:

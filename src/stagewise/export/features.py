@@ -1,16 +1,20 @@
 """The graph's inputs, and the features that it computes from them."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
 from stagewise.boosting.derived import OPERATIONS, Derived
-from stagewise.export.calendar import calendar_parts
+from stagewise.export.calendar import calendar_parts, local_clock
 from stagewise.export.graph import Graph, Value
+from stagewise.tables.matching import Level
 from stagewise.tables.schema import Column, Schema
 
 _OPERATORS = {np.subtract: "Sub", np.multiply: "Mul", np.divide: "Div"}
+_LETTER_CASES = (str, str.lower, str.upper, str.title, str.capitalize)
+_PADDINGS = ("{}", " {}", "{} ", " {} ")
 _MEANINGS = {
     "number": "a number",
     "boolean": "1 for true, 0 for false",
@@ -25,21 +29,48 @@ def takes_text(column: Column) -> bool:
     return column.kind == "category" and not column.takes_numbers
 
 
+def _level_keys(column: Column) -> dict[Level, float]:
+    """The inputs that mean a level, each with the level's number.
+
+    A graph can only look a value up. So where the column matches more than its exact levels, the usual
+    other ways to write each are listed too.
+    """
+    if not takes_text(column):
+        doubles = np.array(column.levels, np.float64)
+        singles = doubles[np.abs(doubles) < 2**24].astype(np.float32)
+        candidates: list[Level] = [*doubles.tolist(), *singles.tolist(), *map(float, map(str, singles))]
+    elif column.matching == "loose":
+        cased = [case(level) for level in column.levels for case in _LETTER_CASES]
+        candidates = [padding.format(text) for text in cased for padding in _PADDINGS]
+    else:
+        candidates = list(map(str, column.levels))
+    codes = {key: column.code(key) for key in candidates}
+    return {key: code for key, code in codes.items() if not math.isnan(code)}
+
+
 def _about(column: Column) -> str:
+    """The description of a column's input."""
+    if column.kind == "datetime" and column.zone is None:
+        return "seconds since 1970, with the clock time taken as UTC; NaN if missing"
     if not takes_text(column):
         return f"{_MEANINGS[column.kind]}; NaN if missing"
     blank = ""
     while blank in column.numbering:
         blank += "?"
-    digits = column.levels and isinstance(column.levels[0], int)
-    return f'a level{" in decimal digits" if digits else ""}; "{blank}" if missing'
+    form = ""
+    if column.matching == "loose":
+        form = ", as in the fit or in lower, upper or title case, with at most one space at each end"
+    elif column.levels and not column.has_text_levels:
+        form = " in decimal digits"
+    return f'a level{form}; "{blank}" if missing'
 
 
 class Features:
     """Declares the inputs. A feature enters the graph when it is first asked for, as a vector."""
 
     def __init__(self, graph: Graph, schema: Schema, derived: Derived | None) -> None:
-        self.graph, self._schema = graph, schema
+        self.graph = graph
+        self._schema = schema
         self._derived = derived or Derived(len(schema.sources), np.empty((0, 3), np.int64), ())
         self._statistics = [
             (number, values)
@@ -56,13 +87,16 @@ class Features:
                 name = column.name or graph.claim(f"x{position}")  # ONNX has no empty names
                 dtype = object if takes_text(column) else np.float64
                 self._inputs.append(graph.input(name, dtype, about=_about(column)))
-        self.value, self.digits = cache(self._value), cache(self._digits)
-        self._column, self._calendar = cache(self._read_column), cache(self._read_calendar)
+        self.value = cache(self._value)
+        self.digits = cache(self._digits)
+        self._column = cache(self._read_column)
+        self._calendar = cache(self._read_calendar)
         self._row = cache(self._find_row)
 
     def matrix(self, features: Sequence[int], replaced: dict[int, Value]) -> tuple[Value, list[int]]:
         """A matrix that holds these features, or what has `replaced` them, and the column of each."""
-        graph, places = self.graph, {}
+        graph = self.graph
+        places = {}
         if self._matrix is not None:  # its plain columns need no copying
             places = {
                 f: int(self._schema.sources[f]) for f in features if self._plain(f) and f not in replaced
@@ -79,9 +113,10 @@ class Features:
         return self.matrix([0], {})[0]
 
     def _plain(self, feature: int) -> bool:
-        return (
-            feature < self._derived.width and int(self._schema.sources[feature]) not in self._schema.special
-        )
+        """Whether a feature is one of the inputs as it stands."""
+        if feature >= self._derived.width or feature in self._schema.marked_features:
+            return False
+        return int(self._schema.sources[feature]) not in self._schema.special
 
     def _read_column(self, position: int) -> Value:
         if self._matrix is None:
@@ -89,7 +124,8 @@ class Features:
         return self.graph("Gather", self._matrix, position, axis=1)
 
     def _read_calendar(self, position: int) -> dict[str, Value]:
-        return calendar_parts(self.graph, self._column(position))
+        clock = local_clock(self.graph, self._column(position), self._schema.columns[position].zone)
+        return calendar_parts(self.graph, clock)
 
     def _digits(self, feature: int) -> Value:
         """For a category: the number of the level from 1, or 0 if it is missing or unseen."""
@@ -98,12 +134,9 @@ class Features:
         if not column.levels:
             blank = np.array([""], object) if takes_text(column) else np.zeros(1)
             return self.graph.look_up(self._column(position), blank, np.zeros(1), 0)
-        keys = (
-            np.array(list(map(str, column.levels)), object)
-            if takes_text(column)
-            else np.array(column.levels, np.float64)
-        )
-        return self.graph.look_up(self._column(position), keys, np.arange(1, len(column.levels) + 1), 0)
+        codes = _level_keys(column)
+        keys = np.array(list(codes), object if takes_text(column) else np.float64)
+        return self.graph.look_up(self._column(position), keys, np.array(list(codes.values())) + 1, 0)
 
     def _value(self, feature: int) -> Value:
         """What `Schema.encode` and `Derived.extend` give."""
@@ -117,9 +150,14 @@ class Features:
             )
         if part := feature - int(self._schema.first_features[position]):
             return self._calendar(position)[column.feature_names[part].rpartition(".")[2]]
-        return self._column(position)
+        value = self._column(position)
+        if self._schema.cleaning is not None and feature in self._schema.marked_features:
+            for mark in self._schema.cleaning.numeric_marks:
+                value = self.graph("Where", self.graph("Equal", value, mark), np.nan, value)
+        return value
 
     def _added(self, number: int) -> Value:
+        """A derived feature: arithmetic on two others, or a statistic of some categories."""
         arithmetic = self._derived.arithmetic
         if number < len(arithmetic):
             operation, a, b = arithmetic[number].tolist()
@@ -129,7 +167,8 @@ class Features:
 
     def _find_row(self, number: int) -> Value:
         """Each row's place in one table of statistics."""
-        graph, statistic = self.graph, self._derived.statistics[number]
+        graph = self.graph
+        statistic = self._derived.statistics[number]
         first, *others = statistic.features.tolist()
         keys = self.digits(first)
         for feature, radix in zip(others, statistic.radices[1:].tolist(), strict=True):

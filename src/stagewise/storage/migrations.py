@@ -105,3 +105,8 @@ _STEPS[2].append(_replace_class_name)
 add_field("column", "ignored", ())
 add_field("column", "numeric", False)
 add_field("preprocessing", "blanked", ())
+
+add_field("column", "zone", "UTC")  # calendar parts were in UTC, and so were times without a zone
+add_field("column", "matching", "exact")
+add_field("column", "ranked", False)
+add_field("schema", "cleaning", None)

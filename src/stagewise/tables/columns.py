@@ -1,89 +1,85 @@
-"""What one of the user's columns is, and the features that it becomes."""
+"""What one of the user's columns is, and the features that it becomes.
 
+A kind of column has an entry in `KINDS`, its `feature_names`, and a branch in `encode`. A branch in
+`encode_cell` is optional, and makes single records quick. `drafts.py` decides which kind a column is.
+"""
+
+import datetime
+import math
+import unicodedata
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.records import Cached
 from stagewise.storage.registry import record
+from stagewise.tables.calendar import CALENDAR_PARTS, calendar_features, moment_features
+from stagewise.tables.matching import MATCHINGS, Level, loose_key, unique_positions, value_key
+from stagewise.tables.zones import rules_of
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 KINDS = ("number", "boolean", "category", "datetime", "duration")
-CALENDAR_PARTS = ("month", "day", "weekday", "day_of_year", "hour")
-_DAY = 86_400
+_MISSING_TYPES = ("NoneType", "NAType", "NaTType")
+_CAN_BE_NAN = (float, np.floating, np.datetime64, np.timedelta64)
+# Arrow hashes all levels in each call, which pays only for a batch of at least an eighth as many cells.
+_LEVELS_PER_CELL = 8
 
 
-@record("column", "name kind levels ignored numeric")
+def is_missing(cell: object) -> bool:
+    """Whether a cell is None, NaN, NaT or pandas' NA."""
+    if isinstance(cell, _CAN_BE_NAN):
+        return bool(cell != cell)
+    return type(cell).__name__ in _MISSING_TYPES
+
+
+@record("column", "name kind levels ignored numeric zone matching ranked")
 @dataclass(frozen=True)
 class Column(Cached):
-    """A column of one of the `KINDS`. A category's levels are sorted, and all text, integers or floats."""
+    """A column of one of the `KINDS`."""
 
     name: str
     kind: str
     levels: tuple[Any, ...] = ()
+    """A category's levels: all text, all integers or all floats. They are sorted, unless `ranked`."""
     ignored: tuple[Any, ...] = ()
     """Levels of the fit that count as missing. They are kept only so that a strict `encode` takes them."""
     numeric: bool = False
     """Whether a category that has lost its levels had numbers for them, which doubles hold exactly."""
+    zone: str | None = None
+    """The time zone of a datetime's calendar parts, or None if the fit's times had no zone."""
+    matching: str = "value"
+    """How closely a cell must match a level: one of `MATCHINGS`."""
+    ranked: bool = False
+    """Whether the levels are in a meaningful order, so that models treat a level's number as a quantity."""
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.name, str) and self.kind in KINDS and isinstance(self.levels, tuple)):
+        if not (isinstance(self.name, str) and self.kind in KINDS):
             raise ValueError("a column has an unknown kind")
-        if self.levels and (
-            self.kind != "category" or {*map(type, self.levels)} not in ({str}, {int}, {float})
-        ):
-            raise ValueError("a column has levels of the wrong type")
-        if not isinstance(self.ignored, tuple) or {*map(type, self.ignored)} not in (
-            set(),
-            {str},
-            {int},
-            {float},
-        ):
-            raise ValueError("a column has ignored levels of the wrong type")
-
-    @classmethod
-    def infer(cls, name: str, values: Any, categorical: bool) -> "Column":
-        """Describe an Arrow array."""
-        from stagewise.tables.values import distinct, kind_of
-
-        kind = "category" if categorical else kind_of(values)
-        return cls(name, kind, distinct(values) if kind == "category" else ())
+        for levels in (self.levels, self.ignored):
+            allowed = ({str}, {int}, {float}, set()) if self.kind == "category" else (set(),)
+            if not isinstance(levels, tuple) or set(map(type, levels)) not in allowed:
+                raise ValueError("a column has levels of the wrong type")
+        if self.matching not in MATCHINGS or not isinstance(self.ranked, bool):
+            raise ValueError("a column has an unknown way to read its levels")
+        if self.zone is not None:
+            rules_of(self.zone)
 
     @property
     def feature_names(self) -> tuple[str, ...]:
+        """The column's own name and, for a datetime, those of its calendar parts."""
         parts = CALENDAR_PARTS if self.kind == "datetime" else ()
         return (self.name, *(f"{self.name}.{part}" for part in parts))
 
-    def widen(self, other: "Column") -> "Column":
-        """The column that the rows of both would give. Text with no value at all fits any kind."""
-        if self.kind == other.kind == "category":
-            return self.with_levels({*self.levels, *other.levels})
-        for one, another in ((self, other), (other, self)):
-            empty = another.kind == "category" and not another.levels
-            if empty or one.kind == another.kind or (one.kind, another.kind) == ("number", "boolean"):
-                return one
-        raise ValueError(f"Column {self.name!r} is a {self.kind} in some rows and a {other.kind} in others.")
-
-    def with_levels(self, levels: set[Any]) -> "Column":
-        """A category with levels from several batches, which may differ in type."""
-        from stagewise.tables.values import spell
-
-        if len(types := set(map(type, levels))) > 1:
-            levels = set(map(spell, levels)) if str in types else set(map(float, levels))
-        return Column(self.name, "category", tuple(sorted(levels)))
-
-    def keeping(self, kept: Array, keep_names: bool) -> "Column":
-        """A category with the levels in the mask `kept`. With `keep_names`, the others become `ignored`."""
-        ignored = {*self.ignored, *compress(self.levels, ~kept)} if keep_names else set()
-        return replace(
-            self,
-            levels=tuple(compress(self.levels, kept)),
-            ignored=self.with_levels(ignored).levels,
-            numeric=self.takes_numbers,
-        )
+    @property
+    def has_text_levels(self) -> bool:
+        return bool(self.levels) and isinstance(self.levels[0], str)
 
     @property
     def takes_numbers(self) -> bool:
@@ -91,88 +87,136 @@ class Column(Cached):
         if not self.levels:
             return self.numeric
         if isinstance(self.levels[0], int):
-            return bool(max(-self.levels[0], self.levels[-1]) < 2**53)
+            return bool(max(map(abs, self.levels)) < 2**53)
         return isinstance(self.levels[0], float)
+
+    def keeping(self, kept: Array, keep_names: bool) -> "Column":
+        """A category with the levels in the mask `kept`. With `keep_names`, the others become `ignored`."""
+        ignored = {*self.ignored, *compress(self.levels, ~kept)} if keep_names else set()
+        levels = tuple(compress(self.levels, kept))
+        return replace(self, levels=levels, ignored=tuple(sorted(ignored)), numeric=self.takes_numbers)
 
     @cached_property
     def recognised(self) -> "Column":
-        """This category with its ignored levels among the others."""
-        return self.with_levels({*self.levels, *self.ignored}) if self.ignored else self
+        """This category with its ignored levels after the others."""
+        return replace(self, levels=self.levels + self.ignored, ignored=()) if self.ignored else self
 
-    def encode(self, values: Any, strict: bool) -> Array:
-        """An Arrow array as features, one a row. With `strict`, an unseen level is an error."""
+    def encode(self, values: "pa.Array", strict: bool) -> Array:
+        """Return an array with a row for each feature. With `strict`, an unseen level is an error."""
+        from stagewise.tables.instants import to_instants
         from stagewise.tables.values import to_floats, to_keys
 
         if self.kind == "datetime":
-            return _with_calendar(to_floats(values, self.kind))
+            return calendar_features(to_instants(values, self.zone), self.zone)
         if self.kind != "category":
             return to_floats(values, self.kind)[None]
-        codes = self._codes(values)
-        if strict and len(
-            unseen := to_keys(values.filter(np.isnan(self.recognised._codes(values)))).drop_null()
-        ):
+        codes = self.recognised._codes(values)
+        if strict and len(unseen := to_keys(values.filter(np.isnan(codes))).drop_null()):
             raise ValueError(f"the level {unseen[0].as_py()!r} did not occur in the fit.")
-        return codes[None]
+        return np.where(codes < len(self.levels), codes, np.nan)[None] if self.ignored else codes[None]
 
-    def code(self, key: Any) -> float:
-        """The number of one level, or NaN. A number and its text are the same level."""
+    def encode_cell(self, cell: object, strict: bool) -> tuple[float, ...] | None:
+        """Return the features of one Python value, or None to leave an unusual or bad one to `encode`."""
+        if self.kind == "category" and (type(cell) is str or type(cell) is int):
+            code = self.recognised.code(cell)
+            if strict and math.isnan(code):
+                return None
+            return (code if code < len(self.levels) else math.nan,)
+        if is_missing(cell):
+            return (math.nan,) * len(self.feature_names)
+        if self.kind == "datetime":
+            return self._encode_moment(cell)
+        if self.kind == "duration" and type(cell) is datetime.timedelta:
+            return (cell // datetime.timedelta(seconds=1) + cell.microseconds / 1e6,)
+        return None
+
+    def _encode_moment(self, cell: object) -> tuple[float, ...] | None:
+        try:
+            if isinstance(cell, str):
+                cell = datetime.datetime.fromisoformat(cell)
+            elif type(cell) is datetime.date:
+                cell = datetime.datetime(cell.year, cell.month, cell.day)
+            if not isinstance(cell, datetime.datetime) or (cell.tzinfo is not None and self.zone is None):
+                return None
+            return moment_features(cell, self.zone)
+        except (ValueError, OverflowError, NotImplementedError):  # not ISO, or outside Python's years
+            return None
+
+    def code(self, key: Level | None) -> float:
+        """Return the number of the level that a cell means under `matching`, or NaN."""
+        if key in self.numbering:
+            return self.numbering[key]
+        if key is None or not self.levels:
+            return math.nan
+        if isinstance(key, str) and self.has_text_levels:
+            return self.loose_code(key) if self.matching == "loose" else math.nan
+        code = self._code_across_types(key)
+        if code is None and self.matching != "exact":
+            code = self._by_value.get(value_key(key))
+        return math.nan if code is None else code
+
+    def loose_code(self, text: str) -> float:
+        """Return the number of the only level that differs from `text` in spaces, case or number format."""
+        tidied = unicodedata.normalize("NFC", text).strip()
+        if tidied in self.numbering:
+            return self.numbering[tidied]
+        return self._by_loose_text.get(loose_key(text), math.nan)
+
+    def _code_across_types(self, key: Level) -> int | None:
+        """A number and its plain text are the same level."""
         from stagewise.tables.values import spell
 
-        if key in self.numbering or key is None or not self.levels:
-            return self.numbering.get(key, np.nan)
-        if isinstance(self.levels[0], str):
-            return self.numbering.get(spell(key), np.nan)
+        if self.has_text_levels:
+            return self.numbering.get(spell(key))
         try:
-            return self.numbering.get(int(key) if str(key).isdigit() else float(key), np.nan)
+            return self.numbering.get(int(key) if str(key).isdigit() else float(key))
         except ValueError:
-            return np.nan
+            return None
 
     @cached_property
     def numbering(self) -> dict[Any, int]:
-        return dict(zip(self.levels, range(len(self.levels)), strict=True))
+        """Each level's number."""
+        return {level: number for number, level in enumerate(self.levels)}
 
     @cached_property
-    def _level_array(self) -> Any:
+    def _by_value(self) -> dict[Hashable, int]:
+        return unique_positions(self.levels, value_key)
+
+    @cached_property
+    def _by_loose_text(self) -> dict[Hashable, int]:
+        return unique_positions(self.levels, loose_key)
+
+    @cached_property
+    def _level_array(self) -> "pa.Array":
         import pyarrow as pa
 
-        return pa.array(self.levels, pa.large_string() if isinstance(self.levels[0], str) else None)
+        return pa.array(self.levels, pa.large_string() if self.has_text_levels else None)
 
-    def _codes(self, values: Any) -> Array:
+    def _codes(self, values: "pa.Array") -> Array:
+        """Return `code` for each cell."""
         import pyarrow.compute as pc
 
         from stagewise.tables.values import to_keys
 
         if hasattr(values, "dictionary") and len(values.dictionary) <= len(values):
-            return _spread(self._codes(values.dictionary), values.indices)
+            return _gather(self._codes(values.dictionary), values.indices)
         keys = to_keys(values)
-        # Arrow hashes all levels in each call, which pays only for a batch of comparable size.
-        if 0 < len(self.levels) < 8 * len(keys) and keys.type == self._level_array.type:
-            return pc.index_in(keys, self._level_array).to_numpy(zero_copy_only=False)
+        if not 0 < len(self.levels) < _LEVELS_PER_CELL * len(keys) or keys.type != self._level_array.type:
+            return self._codes_one_by_one(keys)
+        positions = pc.index_in(keys, self._level_array)
+        codes = positions.to_numpy(zero_copy_only=False)
+        may_match_inexactly = self.matching == "loose" or isinstance(self.levels[0], float)
+        if may_match_inexactly and positions.null_count > keys.null_count:
+            unmatched = np.isnan(codes)
+            codes[unmatched] = self._codes_one_by_one(keys.filter(unmatched))
+        return codes
+
+    def _codes_one_by_one(self, keys: "pa.Array") -> Array:
         coded = keys.dictionary_encode()
-        return _spread(np.array([self.code(key) for key in coded.dictionary.to_pylist()]), coded.indices)
+        return _gather(np.array([self.code(key) for key in coded.dictionary.to_pylist()]), coded.indices)
 
 
-def _spread(codes: Array, indices: Any) -> Array:
+def _gather(codes: Array, indices: "pa.Array") -> Array:
+    """Return the code at each index, and NaN where the index is null."""
     positions = indices.cast("int64").fill_null(-1) if indices.null_count else indices
     return np.append(codes, np.nan)[positions.to_numpy()]
-
-
-def _with_calendar(seconds: Array) -> Array:
-    """The instants and their `CALENDAR_PARTS`, in UTC."""
-    missing = np.isnan(seconds)
-    count = np.floor(np.where(missing, 0, seconds) / _DAY).astype(np.int64)
-    hours = (seconds - count * _DAY) / 3600
-    # The calendar is slow, and a long column spans few days.
-    first, last = (count.min(), count.max()) if len(count) else (0, 0)
-    spanned = last - first < len(count)
-    days = (np.arange(first, last + 1) if spanned else count).view("M8[D]")
-    months = days.astype("M8[M]")
-    parts = [
-        months.view(np.int64) % 12 + 1,
-        (days - months).view(np.int64) + 1,
-        (days.view(np.int64) + 3) % 7,  # Monday is 0
-        (days - days.astype("M8[Y]")).view(np.int64) + 1,
-    ]
-    features = np.array([seconds, *(part[count - first] if spanned else part for part in parts), hours])
-    features[:, missing] = np.nan
-    return features

@@ -1,29 +1,40 @@
-"""Arrays, lists and dataframes behind one interface.
+"""Arrays, lists, records and dataframes behind one interface.
 
-Plain numbers never pass through Arrow, which is imported only when another kind of column turns up.
+Plain numbers in NumPy or pandas never pass through Arrow, which is imported only when it is needed.
 """
 
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import narwhals as nw
 import numpy as np
 from narwhals import dependencies
 
 from stagewise.runtime.arrays import Array
+from stagewise.tables.records import as_mapping, is_record_list, labels_of, select_cells
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_PLAIN_TYPES: dict[type, np.dtype[Any]] = {
+    getattr(nw, name): np.dtype(name.lower())
+    for name in "Int8 Int16 Int32 Int64 UInt8 UInt16 UInt32 UInt64 Float32 Float64".split()
+}
 
 
 def float_type(dtype: np.dtype[Any]) -> type:
-    """The narrower of float32 and float64 that loses nothing."""
-    return np.float32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else np.float64
+    """Return the narrower of float32 and float64 that loses nothing."""
+    widest_exact = 4 if dtype.kind == "f" else 2  # bytes
+    return np.float32 if dtype.itemsize <= widest_exact else np.float64
 
 
 def as_slice(positions: Array) -> Array | slice:
-    """Consecutive positions as a slice, which selects without copying."""
+    """Return consecutive positions as a slice, which selects without copying."""
     consecutive = np.all(np.diff(positions) == 1)
     return slice(int(positions[0]), int(positions[-1]) + 1) if consecutive else positions
 
 
-def _plain(dtype: Any) -> np.dtype[Any] | None:
+def _plain(dtype: object) -> np.dtype[Any] | None:
     return dtype if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else None
 
 
@@ -36,150 +47,118 @@ class Container:
         self.rows, self.width = data.shape
 
     def dtypes(self) -> list[np.dtype[Any] | None]:
-        """The type of each column of plain numbers or booleans, and None for the others."""
+        """Return the type of each column of plain numbers or booleans, and None for the others."""
         return [_plain(self.data.dtype)] * self.width
 
     def numbers(self, positions: Array | None, dtype: type) -> Array:
-        """These plain columns, or all, as one array. It may share the container's memory."""
-        return (self.data if positions is None else self.data[:, as_slice(positions)]).astype(
-            dtype, copy=False
-        )
+        """Return these plain columns, or all, as one array. It may share the container's memory."""
+        selected = self.data if positions is None else self.data[:, as_slice(positions)]
+        return selected.astype(dtype, copy=False)
 
     def cells(self, exact: bool) -> Array:
-        """A table of few rows as one array. With `exact`, integers are not turned into floats."""
+        """Return a table of few rows as one array. With `exact`, integers are not turned into floats."""
         return self.data
 
-    def column(self, position: int) -> Any:
-        """One column as an Arrow array."""
+    def column(self, position: int, categorical: bool = False) -> "pa.Array":
+        """Return one column. If it is `categorical`, text that looks like numbers always stays text."""
         from stagewise.tables.values import from_numpy
 
         values = self.data[:, position]
-        if values.dtype.kind in "US":  # NumPy turns the numbers of a mixed table into text
+        if values.dtype.kind in "US" and not categorical:  # NumPy turns a mixed table's numbers into text
             try:
                 return from_numpy(values.astype(np.float64))
             except ValueError:
                 pass
         return from_numpy(values)
 
-    def levels_column(self, position: int) -> Any:
-        """One column that is known to be a category, so that text which looks like numbers stays text."""
-        from stagewise.tables.values import from_numpy
 
-        if isinstance(self.data, np.ndarray):
-            return from_numpy(self.data[:, position])
-        return self.column(position)
+class _PandasFrame(Container):
+    """pandas, read directly: narwhals takes 40 times as long for one row, and 25 for 5,000 columns."""
 
-
-class _Pandas(Container):
     def dtypes(self) -> list[np.dtype[Any] | None]:
         return [_plain(dtype) for dtype in self.data.dtypes.tolist()]
 
     def numbers(self, positions: Array | None, dtype: type) -> Array:
-        return (self.data if positions is None else self.data.iloc[:, as_slice(positions)]).to_numpy(dtype)
+        selected = self.data if positions is None else self.data.iloc[:, as_slice(positions)]
+        return selected.to_numpy(dtype)
 
     def cells(self, exact: bool) -> Array:
         return self.data.to_numpy(object if exact else None)
 
-    def column(self, position: int) -> Any:
+    def column(self, position: int, categorical: bool = False) -> "pa.Array":
         from stagewise.tables.values import from_pandas
 
         return from_pandas(self.data.iloc[:, position])
 
 
-class _Arrow(Container):
-    def dtypes(self) -> list[np.dtype[Any] | None]:
-        import pyarrow as pa
+class _Frame(Container):
+    """A dataframe of any other library, through narwhals."""
 
-        codes = "i1 i2 i4 i8 u1 u2 u4 u8 f4 f8".split()
-        known = {pa.from_numpy_dtype(np.dtype(code)).id: np.dtype(code) for code in codes}
-        return [known.get(kind.id) for kind in self.data.schema.types]
+    def dtypes(self) -> list[np.dtype[Any] | None]:
+        return [_PLAIN_TYPES.get(type(dtype)) for dtype in self.data.schema.dtypes()]
 
     def numbers(self, positions: Array | None, dtype: type) -> Array:
-        table = self.data if positions is None else self.data.select(positions.tolist())
-        out = np.empty(table.shape, dtype, order="F")
-        for target, column in zip(out.T, table.columns, strict=True):
-            if column.num_chunks:
-                np.concatenate(
-                    [chunk.to_numpy(False) for chunk in column.chunks], out=target, casting="unsafe"
-                )
+        selected = self.data if positions is None else self.data[:, positions.tolist()]
+        out = np.empty(selected.shape, dtype, order="F")
+        for target, series in zip(out.T, selected.iter_columns(), strict=True):
+            target[:] = series.to_numpy()
         return out
-
-    def cells(self, exact: bool) -> Array:
-        items = chain.from_iterable(column.to_pylist() for column in self.data.columns)
-        return np.fromiter(items, object).reshape(self.width, self.rows).T
-
-    def column(self, position: int) -> Any:
-        from stagewise.tables.values import from_arrow
-
-        return from_arrow(self.data.column(position))
-
-
-class _Polars(Container):
-    def dtypes(self) -> list[np.dtype[Any] | None]:
-        types = self.data.dtypes
-        known = {kind: str(kind).lower() for kind in set(types) if kind.is_integer() or kind.is_float()}
-        plain = {kind: np.dtype(name) for kind, name in known.items() if "128" not in name}
-        return [plain.get(kind) for kind in types]
-
-    def numbers(self, positions: Array | None, dtype: type) -> Array:
-        frame = self.data if positions is None else self.data[:, positions.tolist()]
-        if len(set(frame.dtypes)) > 1:
-            polars = dependencies.get_polars()
-            frame = frame.cast(polars.Float32 if dtype is np.float32 else polars.Float64)
-        return frame.to_numpy().astype(dtype, copy=False)
 
     def cells(self, exact: bool) -> Array:
         return np.fromiter(chain.from_iterable(self.data.rows()), object).reshape(self.rows, self.width)
 
-    def column(self, position: int) -> Any:
-        return _polars_column(self.data.to_series(position))
+    def column(self, position: int, categorical: bool = False) -> "pa.Array":
+        return _to_arrow(self.data[:, position])
 
 
-def _polars_column(series: Any) -> Any:
+def _to_arrow(series: "nw.Series[Any]") -> "pa.Array":
     from stagewise.tables.values import from_arrow, from_numpy
 
-    if series.dtype.is_object() or str(series.dtype).endswith("Int128"):
+    if series.dtype in (nw.Object, nw.Int128, nw.UInt128):  # Arrow has no such types
         return from_numpy(np.fromiter(series.to_list(), object))
     return from_arrow(series.to_arrow())
 
 
-def is_sparse(X: Any) -> bool:
+def is_sparse(X: object) -> bool:
     return hasattr(X, "tocsr") and hasattr(X, "nnz")
 
 
 def _as_frame(X: Any) -> Container | None:
+    """Wrap a dataframe. Return None for anything else."""
     if isinstance(X, np.ndarray | list | tuple):
         return None
     if dependencies.is_pandas_dataframe(X):
-        return _Pandas(X, list(map(str, np.asarray(X.columns).tolist())))
-    if dependencies.is_polars_dataframe(X):
-        return _Polars(X, X.columns)
-    if dependencies.is_pyarrow_table(X):
-        return _Arrow(X, X.schema.names)
-    import narwhals
-
-    frame = narwhals.from_native(X, pass_through=True)
-    if isinstance(frame, narwhals.LazyFrame):
-        raise TypeError(f"X is a lazy {type(X).__name__}. Collect it into a dataframe first.")
-    if isinstance(frame, narwhals.DataFrame):
-        return _as_frame(frame.to_arrow())
+        return _PandasFrame(X, list(map(str, np.asarray(X.columns).tolist())))
     if type(X).__name__ == "RecordBatch":
-        return _as_frame(dependencies.get_pyarrow().table(X))
-    return None
+        X = dependencies.get_pyarrow().table(X)
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError(f"X is a lazy {type(X).__name__}. Collect it into a dataframe first.")
+    return _Frame(frame, list(map(str, frame.columns))) if isinstance(frame, nw.DataFrame) else None
 
 
 def _as_array(X: Any) -> Array:
     if X is None or isinstance(X, str | dict) or hasattr(X, "__fspath__"):
         raise TypeError(f"Expected an array, a list or a dataframe, got {type(X).__name__}.")
     if isinstance(X, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(X), np.nan if X.dtype.kind in "biuf" else None, X.data)  # type: ignore[arg-type]
+        blank: Any = np.nan if X.dtype.kind in "biuf" else None
+        return np.where(np.ma.getmaskarray(X), blank, X.data)
     try:
         array = np.asarray(X)
     except ValueError as error:
         raise ValueError("The rows do not all have the same length.") from error
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported.")
-    return np.array(X, object) if array.dtype.kind in "US" and isinstance(X, list | tuple) else array
+    if array.dtype.kind in "US" and isinstance(X, list | tuple):  # keep the numbers beside the text
+        return np.array(X, object)
+    return array
+
+
+def _from_records(rows: Any) -> Container:
+    """Line up dicts or Series by name. Each must have every name that any has."""
+    records = list(map(as_mapping, rows))
+    names = list(dict.fromkeys(chain.from_iterable(map(labels_of, records))))
+    return Container(select_cells(records, names), names)
 
 
 def check_two_dimensions(shape: tuple[int, ...]) -> None:
@@ -192,6 +171,8 @@ def check_two_dimensions(shape: tuple[int, ...]) -> None:
 
 def open_container(X: Any) -> Container:
     """Wrap any dense table."""
+    if is_record_list(X):
+        return _from_records(X)
     if (frame := _as_frame(X)) is not None:
         return frame
     array = _as_array(X)
@@ -200,52 +181,60 @@ def open_container(X: Any) -> Container:
 
 
 def row_count(X: Any) -> int:
-    """The number of rows of a table or a vector."""
-    shape = getattr(X, "shape", None)
-    if shape:
+    """Return the number of rows of a table or a vector."""
+    if shape := getattr(X, "shape", None):
         return int(shape[0])
-    return len(X) if hasattr(X, "__len__") and not isinstance(X, str | dict) else open_container(X).rows
+    if hasattr(X, "__len__") and not isinstance(X, str | dict):
+        return len(X)
+    return open_container(X).rows
 
 
 def take_rows(X: Any, index: Any) -> Any:
-    """The rows at these positions, or where this mask is true, in the same kind of container."""
+    """Return the rows at these positions, or where this mask is true, in the same kind of container."""
     index = np.asarray(index)
     index = np.flatnonzero(index) if index.dtype == bool else index.astype(np.intp, copy=False)
     if is_sparse(X):
         return X.tocsr()[index]
-    if dependencies.is_polars_dataframe(X) or dependencies.is_polars_series(X):
-        return X[index]
-    if hasattr(X, "take") and not isinstance(X, np.ndarray):  # pandas and Arrow
+    if is_record_list(X):
+        return [X[row] for row in index.tolist()]
+    if hasattr(X, "take") and not isinstance(X, np.ndarray):  # also Arrow's and pandas' bare arrays
         return X.take(index)
-    frame = _as_frame(X)
-    return _as_array(X)[index] if frame is None else frame.data.take(index)
+    wrapped = nw.from_native(X, pass_through=True, allow_series=True)
+    if isinstance(wrapped, nw.DataFrame | nw.Series):
+        return wrapped[index].to_native()
+    return _as_array(X)[index]
 
 
 def as_vector(values: Any) -> Array:
-    """A column of any library as a NumPy array, with NaN or None for missing. A frame gives a 2-D array."""
+    """Return a column of any library as a NumPy array, with NaN or None for missing. A frame stays 2-D."""
     if is_sparse(values):
         raise TypeError("Sparse data is accepted for X only. Pass a dense array.")
-    frame = _as_frame(values)
-    if frame is None and not _is_typed_column(values):
-        array = _as_array(values)
-        if array.dtype != object:
-            return array
-    from stagewise.tables.values import from_arrow, from_numpy, from_pandas, to_numpy
+    if (frame := _as_frame(values)) is not None:
+        from stagewise.tables.values import to_numpy
 
-    if frame is not None:
         return np.column_stack([to_numpy(frame.column(position)) for position in range(frame.width)])
-    if not _is_typed_column(values):
-        return to_numpy(from_numpy(array.reshape(-1))).reshape(array.shape)
+    if _is_typed_column(values):
+        return _typed_vector(values)
+    array = _as_array(values)
+    if array.dtype != object:
+        return array
+    from stagewise.tables.values import from_numpy, to_numpy
+
+    return to_numpy(from_numpy(array.reshape(-1))).reshape(array.shape)
+
+
+def _is_typed_column(values: object) -> bool:
+    """Whether this is a pandas, Polars or Arrow column whose type NumPy lacks."""
+    library = type(values).__module__.partition(".")[0]
+    has_numpy_type = isinstance(getattr(values, "dtype", None), np.dtype)
+    return library in ("pandas", "polars", "pyarrow") and not has_numpy_type
+
+
+def _typed_vector(values: Any) -> Array:
+    from stagewise.tables.values import from_arrow, from_pandas, to_numpy
+
     if dependencies.is_polars_series(values):
-        return to_numpy(_polars_column(values))
+        return to_numpy(_to_arrow(nw.from_native(values, series_only=True)))
     if hasattr(values, "null_count"):
         return to_numpy(from_arrow(values))
     return to_numpy(from_pandas(dependencies.get_pandas().Series(values)))
-
-
-def _is_typed_column(values: Any) -> bool:
-    """Whether this is a pandas, Polars or Arrow column whose type NumPy lacks."""
-    library = type(values).__module__.partition(".")[0]
-    return library in ("pandas", "polars", "pyarrow") and not isinstance(
-        getattr(values, "dtype", 0), np.dtype
-    )

@@ -1,7 +1,7 @@
 """Levels that people have typed in more than one way."""
 
+import math
 from collections import Counter
-from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 from stagewise.runtime.notes import note
 from stagewise.runtime.text import fold
 from stagewise.tables.columns import Column
-from stagewise.tables.values import spell
+from stagewise.tables.matching import Level
+from stagewise.tables.values import decoded, from_arrow, to_keys
 
 
 def usual_letter_case(name: str, counts: Counter[str]) -> dict[str, str]:
@@ -32,32 +33,34 @@ def respell(values: pa.ChunkedArray, changes: dict[str, str]) -> pa.ChunkedArray
     return pc.coalesce(meant, values)
 
 
-def _loosely(text: str) -> str:
-    try:
-        return str(int(text)) if text.isdigit() else spell(float(text))
-    except ValueError:
-        return fold(text)
-
-
 class LevelMatcher:
     """Respells new text as the level that it means, and counts the cells that mean none."""
 
     def __init__(self, column: Column) -> None:
         self.column = column
-        self.unseen, self.example = 0, ""
-
-    @cached_property
-    def _loose(self) -> dict[str, str]:
-        keys = list(map(_loosely, self.column.levels))
-        counts = Counter(keys)
-        return {key: level for key, level in zip(keys, self.column.levels, strict=True) if counts[key] == 1}
+        self.unseen = 0
+        self.example = ""
 
     def match(self, values: pa.ChunkedArray) -> pa.Array:
         """A cell that is no level stands for the only one that differs in case, spaces or number format."""
-        coded = values.cast(pa.string()).combine_chunks().dictionary_encode()
-        known = self.column.numbering
-        cells = [x if x in known else self._loose.get(_loosely(x), x) for x in coded.dictionary.to_pylist()]
-        if unseen := [position for position, cell in enumerate(cells) if cell not in known]:
+        coded = decoded(from_arrow(values)).dictionary_encode()
+        cells = coded.dictionary.cast(pa.string()).to_pylist()
+        keys = to_keys(coded.dictionary).to_pylist()
+        unseen = []
+        for position, (cell, key) in enumerate(zip(cells, keys, strict=True)):
+            code = self._code(cell, key)
+            if math.isnan(code):
+                unseen.append(position)
+            else:
+                cells[position] = self.column.levels[int(code)]
+        if unseen:
             self.unseen += pc.sum(pc.is_in(coded.indices, pa.array(unseen, pa.int32()))).as_py()
             self.example = self.example or cells[unseen[0]]
         return pa.DictionaryArray.from_arrays(coded.indices, pa.array(cells, pa.string()))
+
+    def _code(self, text: str, key: Level | None) -> float:
+        """Match a cell by its text or, failing that, by its value in the file's own type."""
+        if text in self.column.numbering:
+            return self.column.numbering[text]
+        code = self.column.loose_code(text)
+        return self.column.code(key) if math.isnan(code) and self.column.matching != "exact" else code

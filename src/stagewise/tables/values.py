@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stagewise.runtime.arrays import Array
+from stagewise.tables.columns import is_missing
 
 _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
-_MISSING_TYPES = ("NoneType", "NAType", "NaTType")
 
 
 def from_numpy(values: Array) -> pa.Array:
@@ -33,7 +33,8 @@ def from_pandas(series: Any) -> pa.Array:
     dtype = series.dtype
     if dtype.name == "category":
         codes = series.array.codes
-        return pa.DictionaryArray.from_arrays(codes, from_pandas(dtype.categories), mask=codes < 0)
+        levels = from_pandas(dtype.categories)
+        return pa.DictionaryArray.from_arrays(codes, levels, mask=codes < 0, ordered=bool(dtype.ordered))
     if dtype.name.startswith("period"):
         return pa.array(series.array.to_timestamp())
     if isinstance(dtype, np.dtype) or dtype.name.startswith(("interval", "Sparse")):
@@ -49,6 +50,7 @@ def from_arrow(values: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def _from_objects(values: Array) -> pa.Array:
+    """Python objects in the narrowest type that holds them all, or else as text."""
     with suppress(pa.ArrowException):  # most such columns hold text
         return pa.array(values, pa.large_string(), from_pandas=True)
     items = [None if _is_missing(item) else item for item in values]
@@ -64,7 +66,7 @@ def _from_objects(values: Array) -> pa.Array:
     if only(np.timedelta64):
         return from_numpy(np.array(items, "m8[ns]"))
     if only(datetime.date, np.datetime64):
-        return from_numpy(np.array([_utc(item) for item in items], "M8[us]"))
+        return _from_dates(items)
     if only(numbers.Integral) and all(item is None or abs(int(item)) < 2**63 for item in items):
         return pa.array([None if item is None else int(item) for item in items], pa.int64())
     if only(*_NUMBERS):
@@ -72,14 +74,19 @@ def _from_objects(values: Array) -> pa.Array:
     return pa.array([None if item is None else spell(item) for item in items], pa.large_string())
 
 
-def _is_missing(item: Any) -> bool:
-    if isinstance(item, float | np.floating | np.datetime64 | np.timedelta64 | decimal.Decimal):
-        return bool(item != item)
-    return type(item).__name__ in _MISSING_TYPES
+def _is_missing(item: object) -> bool:
+    return item.is_nan() if isinstance(item, decimal.Decimal) else is_missing(item)
 
 
-def _utc(moment: Any) -> Any:
-    return moment.astimezone(datetime.UTC).replace(tzinfo=None) if getattr(moment, "tzinfo", None) else moment
+def _from_dates(items: list[Any]) -> pa.Array:
+    """Dates in one named zone, or in none, become timestamps. Others become ISO text, with their offsets."""
+    zones = {getattr(item, "tzinfo", None) for item in items if item is not None}
+    if zones == {None}:
+        return from_numpy(np.array(items, "M8[us]"))
+    names = {getattr(zone, "key", None) or getattr(zone, "zone", None) for zone in zones}  # zoneinfo, pytz
+    if len(names) == 1 and None not in names:
+        return pa.array(items, pa.timestamp("us", names.pop()))
+    return pa.array([None if item is None else str(item) for item in items], pa.large_string())
 
 
 def spell(item: Any) -> str:
@@ -89,6 +96,10 @@ def spell(item: Any) -> str:
     if isinstance(item, float | np.floating) and float(item).is_integer():
         return str(int(item))
     return item.decode() if isinstance(item, bytes) else str(item)
+
+
+def is_text(dtype: pa.DataType) -> bool:
+    return dtype in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def decoded(values: pa.Array) -> pa.Array:
@@ -144,22 +155,16 @@ def to_floats(values: pa.Array, kind: str) -> Array:
     found = kind_of(values)
     if pc.all(values.is_null(nan_is_null=True), min_count=0).as_py():
         return np.full(len(values), np.nan)
-    if found == "category" and kind == "datetime":
-        return _seconds(np.array([_utc(_parse_iso(text)) for text in values.to_pylist()], "M8[us]"))
     if kind in ("number", "boolean") and found in ("number", "boolean", "category"):
         return to_numpy(values).astype(np.float64, copy=False)
     if found != kind:
         raise ValueError(f"it held values of kind {kind} in the fit, but now holds {values.type}.")
     if pa.types.is_time(values.type):
         values = values.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns"))
-    return _seconds(to_numpy(values))
+    return to_seconds(to_numpy(values))
 
 
-def _parse_iso(text: str | None) -> datetime.datetime | None:
-    return datetime.datetime.fromisoformat(text) if text else None
-
-
-def _seconds(times: Array) -> Array:
+def to_seconds(times: Array) -> Array:
     """Whole seconds and their fraction are converted apart, so that the unit cannot change the rounding."""
     whole = times.astype(f"{times.dtype.kind}8[s]")
     return whole.view(np.int64) + (times - whole) / np.timedelta64(1, "s")
@@ -182,7 +187,19 @@ def distinct(values: pa.Array) -> tuple[Any, ...]:
     """The keys that occur, in order."""
     if pa.types.is_dictionary(values.type):
         values = from_arrow(values.dictionary).take(pc.unique(values.indices))
-    keys = pc.unique(to_keys(values)).drop_null().sort().to_numpy(zero_copy_only=False)
-    if keys.dtype.kind == "f" and np.all((keys == np.floor(keys)) & (np.abs(keys) < 2.0**63)):
-        keys = keys.astype(np.int64)
-    return tuple(keys.tolist())
+    return _as_levels(pc.unique(to_keys(values)).drop_null().sort())
+
+
+def declared_order(values: pa.Array) -> tuple[Any, ...]:
+    """The keys of an ordered category, lowest first. Any other column has none."""
+    if not (pa.types.is_dictionary(values.type) and values.type.ordered):
+        return ()
+    return _as_levels(to_keys(from_arrow(values.dictionary)).drop_null())
+
+
+def _as_levels(keys: pa.Array) -> tuple[Any, ...]:
+    """Python values, with floats as integers if all are whole."""
+    levels = keys.to_numpy(zero_copy_only=False)
+    if levels.dtype.kind == "f" and np.all((levels == np.floor(levels)) & (np.abs(levels) < 2.0**63)):
+        levels = levels.astype(np.int64)
+    return tuple(levels.tolist())
