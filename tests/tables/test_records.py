@@ -131,3 +131,21 @@ def test_an_ordered_category_takes_a_monotone_constraint(frame, tmp_path):
 def test_a_category_without_an_order_takes_no_constraint():
     with pytest.raises(ValueError, match="'size'.*no order"):
         trees(monotonic_cst=[1]).fit(pd.DataFrame({"size": pd.Categorical(SIZES * 5)}), range(20))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.arange(60),
+        pd.date_range("2024-01-01", periods=60, tz="Europe/Oslo"),
+        pd.timedelta_range("1h", periods=60),
+    ],
+)
+def test_labels_from_cut_come_back_equal(values, tmp_path):
+    X = np.arange(60.0)[:, None]
+    y = pd.Series(pd.cut(values, 3))
+    model = trees(sw.GradientBoostingClassifier, cv=2, scoring="f1_macro").fit(X, y)
+    model.save(tmp_path / "model")
+    for fitted in (model, sw.load(tmp_path / "model")):
+        assert fitted.classes_.tolist() == y.cat.categories.tolist()
+        assert (fitted.predict(X) == y).mean() == fitted.score(X, y) > 0.9

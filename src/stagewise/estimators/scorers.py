@@ -17,6 +17,7 @@ from stagewise.estimators.given import JudgingRows
 from stagewise.estimators.preparation import Preparation
 from stagewise.estimators.scoring import chosen_labels, predictions, probabilities
 from stagewise.runtime.arrays import Array
+from stagewise.storage.intervals import intervals_as_text
 from stagewise.tables.schema import Schema
 
 
@@ -136,7 +137,7 @@ def _labels_for(scoring: Any, classes: Array | None) -> Array | None:
     """
     if classes is not None and isinstance(scoring, str) and 1 not in classes.tolist():
         return np.arange(len(classes))
-    return classes
+    return None if classes is None else intervals_as_text(classes)
 
 
 def _is_metric(scorer: Callable[..., float]) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 
 from stagewise.boosting.intervals import centres
@@ -14,6 +15,8 @@ from stagewise.estimators.lazy import lazy_for_dask, lazy_score
 from stagewise.estimators.scoring import chosen_labels, predictions, probabilities
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.threads import thread_count
+from stagewise.storage.intervals import holds_intervals, intervals_as_text
+from stagewise.tables.schema import as_vector
 
 
 class TableRegressor(RegressorMixin, Inspectable):
@@ -88,7 +91,12 @@ class TableClassifier(ClassifierMixin, Inspectable):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
         """The accuracy of the predictions: a float, or a Dask scalar for Dask input."""
-        return lazy_score(self, X, y, sample_weight) if is_dask(X) else super().score(X, y, sample_weight)
+        if is_dask(X):
+            return lazy_score(self, X, y, sample_weight)
+        predicted = self.predict(X)
+        if holds_intervals(predicted):  # scikit-learn's metrics refuse them
+            y, predicted = intervals_as_text(as_vector(y)), intervals_as_text(predicted)
+        return accuracy_score(y, predicted, sample_weight=sample_weight)
 
     def decision_function(self, X: Any) -> Array:
         """scikit-learn's name for `predict_raw`."""

@@ -10,6 +10,7 @@ from sklearn.exceptions import DataConversionWarning
 from stagewise.estimators.inputs import check_number, column, missing
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.peers import ALONE, Peers
+from stagewise.storage.intervals import holds_intervals, intervals_as_text
 from stagewise.tables.schema import listing
 
 MOST_CLASSES = 2000
@@ -63,7 +64,9 @@ def find_classes(labels: Array, peers: Peers = ALONE) -> Array:
 
 
 def class_numbers(labels: Array, classes: Array, name: str = "y") -> Array:
-    """Each label's position in `classes`."""
+    """Each label's position in `classes`. An interval and its text are the same label."""
+    if holds_intervals(labels) != holds_intervals(classes):
+        labels, classes = intervals_as_text(labels), intervals_as_text(classes)
     if labels.dtype.kind in "biuf" and classes.dtype.kind in "biuf":
         numbers = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
         known = classes[numbers] == labels

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from stagewise.runtime.arrays import Array
+from stagewise.storage.intervals import build_interval, interval_fields, is_interval
 from stagewise.storage.registry import construct, type_of
 
 _MOMENTS: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date, "time": datetime.time}
@@ -62,6 +63,8 @@ def encode(value: Any) -> tuple[Any, list[Array]]:
             return {"set": visit(sorted(item, key=repr))}
         if isinstance(item, dict):
             return {"dict": [[visit(key), visit(part)] for key, part in item.items()]}
+        if is_interval(item):
+            return {"interval": visit(interval_fields(item))}
         if isinstance(item, decimal.Decimal):
             return {"decimal": str(item)}
         for kind, moment in _MOMENTS.items():
@@ -124,6 +127,8 @@ def parse(content: Any, arrays: list[Array]) -> Any:
                 return {visit(key): visit(part) for key, part in body}
             case "float":
                 return float(body)
+            case "interval":
+                return build_interval(*visit(body))
             case "decimal":
                 return decimal.Decimal(body)
         return _MOMENTS[kind].fromisoformat(body)

@@ -11,11 +11,13 @@ import numpy as np
 from narwhals import dependencies
 
 from stagewise.runtime.arrays import Array
+from stagewise.storage.intervals import holds_intervals, is_interval
 from stagewise.tables.records import as_mapping, is_record_list, labels_of, select_cells
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+_MANY_COLUMNS = 200  # beyond this, a call for each column costs more than a second copy of the numbers
 _PLAIN_TYPES: dict[type, np.dtype[Any]] = {
     getattr(nw, name): np.dtype(name.lower())
     for name in "Int8 Int16 Int32 Int64 UInt8 UInt16 UInt32 UInt64 Float32 Float64".split()
@@ -71,6 +73,12 @@ class Container:
                 pass
         return from_numpy(values)
 
+    def vector(self, position: int) -> Array:
+        """Return one column as `as_vector` would."""
+        from stagewise.tables.values import to_numpy
+
+        return to_numpy(self.column(position))
+
 
 class _PandasFrame(Container):
     """pandas, read directly: narwhals takes 40 times as long for one row, and 25 for 5,000 columns."""
@@ -90,6 +98,9 @@ class _PandasFrame(Container):
 
         return from_pandas(self.data.iloc[:, position])
 
+    def vector(self, position: int) -> Array:
+        return _typed_vector(self.data.iloc[:, position])
+
 
 class _Frame(Container):
     """A dataframe of any other library, through narwhals."""
@@ -99,6 +110,8 @@ class _Frame(Container):
 
     def numbers(self, positions: Array | None, dtype: type) -> Array:
         selected = self.data if positions is None else self.data[:, positions.tolist()]
+        if selected.shape[1] > _MANY_COLUMNS and len(set(map(type, selected.schema.dtypes()))) == 1:
+            return selected.to_numpy().astype(dtype, copy=False)
         out = np.empty(selected.shape, dtype, order="F")
         for target, series in zip(out.T, selected.iter_columns(), strict=True):
             target[:] = series.to_numpy()
@@ -210,13 +223,11 @@ def as_vector(values: Any) -> Array:
     if is_sparse(values):
         raise TypeError("Sparse data is accepted for X only. Pass a dense array.")
     if (frame := _as_frame(values)) is not None:
-        from stagewise.tables.values import to_numpy
-
-        return np.column_stack([to_numpy(frame.column(position)) for position in range(frame.width)])
+        return np.column_stack([frame.vector(position) for position in range(frame.width)])
     if _is_typed_column(values):
         return _typed_vector(values)
     array = _as_array(values)
-    if array.dtype != object:
+    if array.dtype != object or (holds_intervals(array) and all(map(is_interval, array.flat))):
         return array
     from stagewise.tables.values import from_numpy, to_numpy
 
@@ -235,6 +246,10 @@ def _typed_vector(values: Any) -> Array:
 
     if dependencies.is_polars_series(values):
         return to_numpy(_to_arrow(nw.from_native(values, series_only=True)))
-    if hasattr(values, "null_count"):
+    if type(values).__module__.startswith("pyarrow"):
         return to_numpy(from_arrow(values))
-    return to_numpy(from_pandas(dependencies.get_pandas().Series(values)))
+    series = dependencies.get_pandas().Series(values)
+    stored = series.dtype.categories.dtype if series.dtype.name == "category" else series.dtype
+    if stored.name.startswith("interval"):  # as `pd.cut` gives; Arrow would turn them into text
+        return series.to_numpy(object)
+    return to_numpy(from_pandas(series))
