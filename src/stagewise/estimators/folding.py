@@ -13,6 +13,7 @@ from stagewise.estimators.given import concatenate_tables
 from stagewise.estimators.inputs import check_integer, column
 from stagewise.estimators.preparation import Pieces, Preparation
 from stagewise.estimators.targets import read_target
+from stagewise.storage.intervals import intervals_as_text
 
 
 class FoldPlan:
@@ -79,7 +80,7 @@ class FoldPlan:
         X = data.X
         if isinstance(X, Pieces):  # scikit-learn's splitters only count the rows, so those stay on disk
             X = np.empty((size, 0)) if _is_built_in(self.cv) else concatenate_tables(X)
-        y = read_target(data.y, size)
+        y = intervals_as_text(read_target(data.y, size))
         groups = None
         if data.groups is not None and _takes_groups(self.cv):
             groups = column("groups", data.groups, size)
