@@ -254,3 +254,19 @@ def test_an_error_on_one_holder_reaches_the_user(client, table):
         fit(clone(model).set_params(cv=KFold()), spread(client, [table]))
     with pytest.raises(ZeroDivisionError):
         fit(model, dd.from_pandas(table, 3).map_partitions(lambda part: 1 / 0, meta=table))
+
+
+def test_ids_rare_levels_and_large_categories_give_the_local_model(client, table):
+    shop = np.arange(len(table)) % 300
+    rows = table.assign(
+        b=[f"person{k}@example.org" for k in range(len(table))],
+        town=[f"hamlet {k}" if k % 70 == 0 else f"town {s}" for k, s in enumerate(shop)],
+        y=table.y + shop % 7,
+    )
+    rows = pd.concat([rows, rows], ignore_index=True).assign(c=np.arange(2 * len(table)))
+    model = GradientBoostingRegressor(cv=2, **SMALL)
+    ours, local = fit(model, spread(client, split(rows, 700, 1900))), fit(model, rows)
+    assert ours.schema_ == local.schema_
+    assert ours.schema_.columns[1].levels == ()
+    assert {level.split()[0] for level in ours.schema_.columns[3].levels} == {"town"}
+    np.testing.assert_allclose(ours.predict(rows[FEATURES]), local.predict(rows[FEATURES]), atol=1e-5)
