@@ -14,6 +14,7 @@ from stagewise.runtime.jit import kernel
 _SAMPLE_ROWS = 100_000
 _LEAST_ROWS = 20  # distinct rows that it takes to tell copying from chance
 _MOST_NATURAL_SHARE = 0.5  # of rows with a copy; a bootstrap sample has 0.63
+_MOST_CONTINUOUS_SHARE = 0.25  # the same for continuous measurements, where only a repeated entry makes one
 _HARMLESS_SHARE = 0.05  # so few copies cost an interval about a point of coverage at most
 _PROFILED_ROWS = 2000
 _COMMON_ROWS = 10  # where rows recur by chance, this many equal ones are a common case and not one record
@@ -137,7 +138,7 @@ def copy_groups(problem: Problem) -> tuple[Array, float] | None:
 
     Natural copies recur in new data, so they are left alone. Copies of fine-grained rows are not natural
     if most rows of the table or of one class have one, if they are too regular for independent draws, or
-    if they agree in a continuous measurement.
+    if many agree in a continuous measurement.
     """
     rows = problem.rows
     keys = record_keys(problem)
@@ -161,7 +162,8 @@ def copy_groups(problem: Problem) -> tuple[Array, float] | None:
         distinct = _distinct_rows(problem, keys)
         if not fine_grained(distinct, rows.total):
             return None
-        flagged |= any(map(_continuous, distinct.T))
+        if any(map(_continuous, distinct.T)):
+            flagged |= some_copied & (copied > _MOST_CONTINUOUS_SHARE * size)
     if not flagged.any():
         return None
     return np.where(flagged[labels], keys, rows.numbers), float(copied[flagged].sum() / size.sum())
