@@ -18,7 +18,7 @@ import stagewise as sw
 from stagewise.cli import run
 from stagewise.cli.roles import Roles
 from stagewise.cli.training import load_training
-from stagewise.io import formats
+from stagewise.io import streams
 from stagewise.io.files import TableFile
 
 ROWS = 150
@@ -87,7 +87,8 @@ SAVERS = {
 
 @pytest.mark.parametrize("name", SAVERS)
 def test_every_way_of_saving_gives_the_library_s_predictions(cli, fitted, monkeypatch, name):
-    monkeypatch.setattr(formats, "BATCH_BYTES", 2000)
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(streams, "BATCH_BYTES", 2000)
     SAVERS[name](houses(), name)
     cli("predict", fitted[0], name, "--keep", "id", "-o", "out.csv")
     written = pd.read_csv("out.csv", dtype=str)
@@ -221,14 +222,15 @@ def test_models_from_python_work_too(cli):
     ],
 )
 def test_case_22_bad_input_gets_one_message_and_loses_nothing(cli, fitted, arguments, message):
+    output = "out.model" if arguments.startswith("fit") else "out.csv"
     Path("empty.csv").touch()
     houses().drop(columns="area").to_csv("short.csv")
     houses()[:0].to_csv("header.csv")
     houses().assign(area=[1] * (ROWS - 1) + ["big"]).to_csv("dirty.csv")
-    Path("out.csv").write_text("precious")
+    Path(output).write_text("precious")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     words = [fitted[0] if word == "MODEL" else word for word in arguments.split()]
-    printed = cli(*words, *([] if "-o" in words else ["-o", "out.csv"]), status=1)
+    printed = cli(*words, *([] if "-o" in words else ["-o", output]), status=1)
     assert message in printed.split("Error:")[1]
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 

@@ -14,10 +14,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import TimeSeriesSplit
 
 import stagewise as sw
+from stagewise.cli import profiles
 from stagewise.cli.roles import Roles
 from stagewise.cli.training import load_training
 from stagewise.estimators.preparation import Pieces
-from stagewise.io import formats, grids, profiles, spool
+from stagewise.io import files, parquet, rows, spool, streams
 from stagewise.io.files import TableFile
 
 FEATURES = ["age", "power", "region", "start"]
@@ -26,10 +27,11 @@ FEATURES = ["age", "power", "region", "start"]
 @pytest.fixture
 def streamed(monkeypatch, tmp_path):
     """Makes a small file count as a large one. Returns the folder for temporary files."""
-    monkeypatch.setattr(formats, "BATCH_BYTES", 3000)
-    monkeypatch.setattr(grids, "TAIL_ROWS", 10)
-    monkeypatch.setattr(formats, "LEAST_BATCH_ROWS", 50)
-    monkeypatch.setattr(formats, "BATCH_CELLS", 1)
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 3000)
+    monkeypatch.setattr(streams, "BATCH_BYTES", 3000)
+    monkeypatch.setattr(rows, "TAIL_ROWS", 10)
+    monkeypatch.setattr(parquet, "LEAST_BATCH_ROWS", 50)
+    monkeypatch.setattr(parquet, "BATCH_CELLS", 1)
     monkeypatch.setattr(spool, "MEMORY_BYTES", 4000)
     (tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "scratch"))
@@ -105,8 +107,9 @@ def test_ids_are_judged_on_the_first_rows(command, policies, streamed, monkeypat
 
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
 def test_reading_and_predicting_hold_a_small_part_of_the_table(command, monkeypatch, name):
-    monkeypatch.setattr(formats, "BATCH_BYTES", 2**16)
-    monkeypatch.setattr(formats, "BATCH_CELLS", 2**14)
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 2**16)
+    monkeypatch.setattr(streams, "BATCH_BYTES", 2**16)
+    monkeypatch.setattr(parquet, "BATCH_CELLS", 2**14)
     monkeypatch.setattr(spool, "MEMORY_BYTES", 2**16)
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(60_000, 16)).round(2)).add_prefix("x")
     save(table, name)
@@ -114,13 +117,13 @@ def test_reading_and_predicting_hold_a_small_part_of_the_table(command, monkeypa
     model.save("m")
     save(table[:10], f"small.{name}")
     command(f"predict m small.{name} -o out.csv")  # loads what the measured run needs
-    before, held, convert = pa.total_allocated_bytes(), [], TableFile._raw
+    before, held, convert = pa.total_allocated_bytes(), [], files._conformed
 
     def watched(*arguments):
         held.append(pa.total_allocated_bytes() - before)
         return convert(*arguments)
 
-    monkeypatch.setattr(TableFile, "_raw", watched)
+    monkeypatch.setattr(files, "_conformed", watched)
     tracemalloc.start()
     try:
         assert sum(map(len, load_training(TableFile(name), Roles(["x0"])).X)) == len(table)

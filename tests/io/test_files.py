@@ -9,8 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from stagewise.io import formats
-from stagewise.io.files import ReadOptions, TableFile, read_table, write_table
+from stagewise.io import streams
+from stagewise.io.files import TableFile, read_table
+from stagewise.io.options import ReadOptions
+from stagewise.io.writing import write_table
 
 CLEAN = "town,price,day\nZürich,1234.5,2024-03-25\nOslo,-2.25,2024-12-02\nOslo,,2023-01-15\n"
 EXPECTED = {
@@ -31,7 +33,8 @@ def read(tmp_path):
 
 @pytest.fixture(params=[2**24, 24], ids=["one batch", "many batches"])
 def batch_size(request, monkeypatch):
-    monkeypatch.setattr(formats, "BATCH_BYTES", request.param)
+    monkeypatch.setattr(streams, "BLOCK_BYTES", request.param)
+    monkeypatch.setattr(streams, "BATCH_BYTES", 2 * request.param)
 
 
 def column(*cells, separator=","):
@@ -84,7 +87,7 @@ def test_files_as_people_save_them(read, batch_size, text):
         (["March 3rd, 2024", "NULL"], [dt.datetime(2024, 3, 3), None]),
         (
             ["2024-01-01T05:30:00+05:30", "2024/01/01 00:00:00.5"],
-            [dt.datetime(2024, 1, 1, 0, 0, 0, m) for m in (0, 500000)],
+            [dt.datetime(2024, 1, 1, 0, 0, 0, m, dt.UTC) for m in (0, 500000)],
         ),
         (["9:30", "17:00:05"], [dt.time(9, 30), dt.time(17, 0, 5)]),
         (["1.2.10", "1.2.11"], ["1.2.10", "1.2.11"]),
@@ -134,7 +137,7 @@ def test_other_columns_settle_an_ambiguous_one(read, batch_size):
         ("a,b,c\n" + "1,2,3\n" * 9 + "1,2", "Line 11 has 2 cells"),
         ('a,b\n1,x\n2,"y\n3,z\n', "Line 3 has a quote"),
         ('a,b\n1,x\n2,"y', "Line 3 has a quote"),
-        (column(*(f"{n} kg" for n in range(20))), "'0 kg' is not a number"),
+        (column(*(f"{n} kg" for n in range(20)), "3 lb"), "'3 lb' is not a number in kg"),
         (column(*(f"2023-02-{n}" for n in range(10, 30))), "'2023-02-29' is not a date"),
     ],
 )
@@ -211,7 +214,8 @@ def test_folders_and_globs(tmp_path):
 
 
 def test_batches_have_the_types_of_the_whole_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "BATCH_BYTES", 2000)
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 2000)
+    monkeypatch.setattr(streams, "BATCH_BYTES", 2 * 2000)
     (tmp_path / "t.csv").write_text(column(*["01/02/2024"] * 999, "01/13/2024"))
     file = TableFile(tmp_path / "t.csv")
     file.settle(dict.fromkeys(file.names))

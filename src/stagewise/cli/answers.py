@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from stagewise.cli.applying import remembered, shift, target_count
+from stagewise.cli.applying import shift, target_count
+from stagewise.cli.opening import remembered
 from stagewise.runtime.arrays import Array
 
 _OUTPUT_CELLS = 2**22

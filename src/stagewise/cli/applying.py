@@ -1,15 +1,15 @@
 """Reading a file as a saved model expects it."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 import stagewise
+from stagewise.cli.opening import habits_for, remembered
 from stagewise.cli.roles import Roles
-from stagewise.io.files import ReadOptions, TableFile
+from stagewise.io.files import TableFile
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.notes import note
 from stagewise.tables.levels import LevelMatcher
@@ -57,19 +57,6 @@ def shift(offset: Array | None) -> dict[str, Array]:
     return {} if offset is None else {"offset": offset}
 
 
-def remembered(model: Any, key: str, kind: type) -> Any:
-    """What `stagewise fit` noted about its file, or None. A model saved from Python has no such notes."""
-    source = getattr(model, "source_", None)
-    value = source.get(key) if isinstance(source, dict) else None
-    return value if isinstance(value, kind) else None
-
-
-def open_for(model: Any, data: Path, options: ReadOptions) -> TableFile:
-    """Open a file, with the marks for missing values that the fit was given."""
-    missing = (*options.missing, *map(str, remembered(model, "missing", list) or ()))
-    return TableFile(data, replace(options, missing=missing))
-
-
 def kind_to_read(column: Column) -> str:
     """Levels that are numbers are read as numbers, unless floats would round them."""
     return "number" if column.levels and column.takes_numbers else column.kind
@@ -108,11 +95,7 @@ def feature_batches(
     names = file.find(*map(str, known)) if known else _by_position(schema, file, carried, parsed)
     columns = list(zip(names, (column.recognised for column in schema.columns), strict=True))
     kinds = {name: kind_to_read(column) for name, column in columns}
-    # A file with another separator comes from another program, which may spell numbers and dates otherwise.
-    alike = file.separator == remembered(model, "separator", str)
-    spellings = (alike and remembered(model, "spellings", dict)) or {}
-    usual = {name: spellings[column.name] for name, column in columns if column.name in spellings}
-    file.settle(kinds | parsed, spellings | usual)
+    file.settle(kinds | parsed, habits_for(model, file))
     texts = (
         (name, column) for name, column in columns if column.levels and isinstance(column.levels[0], str)
     )

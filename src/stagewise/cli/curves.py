@@ -35,7 +35,8 @@ class CurveJob:
     """One input table, with outputs that are checked before any work is done."""
 
     def __init__(self, data: Path, options: ReadOptions, output: Path | None, picture: Path | None) -> None:
-        from stagewise.io.files import find_files, read_table
+        from stagewise.io.files import read_table
+        from stagewise.io.paths import find_files
         from stagewise.io.writing import check_format
 
         if output is not None:

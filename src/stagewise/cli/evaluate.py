@@ -30,8 +30,9 @@ def command(
     skip_unlabelled: Skip = False,
 ) -> None:
     """Score a saved model on a labelled table."""
-    from stagewise.cli.applying import load_predictor, open_for
+    from stagewise.cli.applying import load_predictor
     from stagewise.cli.labelled import labelled_batches
+    from stagewise.cli.opening import open_for
     from stagewise.cli.scores import print_scores, scoring_columns
     from stagewise.report.rows import overlap_warning
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import stagewise
-from stagewise.cli.flags import Model, check_output
+from stagewise.cli.flags import Model, check_no_table, check_output
 from stagewise.cli.terminal import print_table, say
 
 _MOST_LINES = 100
@@ -24,6 +24,7 @@ def command(
 
     output = output or Path(f"{model.stem}.onnx")
     check_output(output, model)
+    check_no_table(output)
     graph = stagewise.to_onnx(stagewise.load(model), output).graph
     say(f"Wrote {output} ({output.stat().st_size:,} bytes)" if output.is_file() else f"Wrote {output}")
     for title, values in ("Input", graph.input), ("Output", graph.output):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stagewise.cli.flags import Data, Exposure, Offset, check_output, column, find_columns
+from stagewise.cli.flags import Data, Exposure, Offset, check_no_table, check_output, column, find_columns
 from stagewise.cli.terminal import progress, say
 from stagewise.io.options import ReadOptions
 
@@ -89,7 +89,8 @@ def command(
         )
     if scheduler and (time or compact):
         raise ValueError("--time and --compact need all rows on one machine, so not --scheduler.")
-    file, judging = TableFile(data, options), validation and TableFile(validation, options)
+    file = TableFile(data, options)
+    judging = validation and TableFile(validation, options)
     output = output or _default_output(data)
     _check_outputs(output, checkpoint, [*file.paths, *(judging.paths if judging else ())])
     singles = {"weight": weight, "group": group, "time": time, "offset": offset, "exposure": exposure}
@@ -117,7 +118,7 @@ def command(
 
 
 def _default_output(data: Path) -> Path:
-    from stagewise.io.formats import split_suffix
+    from stagewise.io.paths import split_suffix
 
     if not data.exists():  # a glob
         return Path("stagewise.model")
@@ -128,6 +129,7 @@ def _default_output(data: Path) -> Path:
 def _check_outputs(output: Path, checkpoint: Path | None, inputs: list[Path]) -> None:
     for path in output, checkpoint:
         check_output(path, *inputs)
+        check_no_table(path)
     if checkpoint is not None and checkpoint.resolve() == output.resolve():
         raise ValueError("--checkpoint and --output must name different files.")
 

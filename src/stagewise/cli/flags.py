@@ -9,11 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stagewise.io.options import ReadOptions
+from stagewise.io.options import SPACES, ReadOptions
+from stagewise.io.paths import TABLE_SUFFIXES, split_suffix
 from stagewise.runtime.files import StrPath
 
 if TYPE_CHECKING:
     from stagewise.io.files import TableFile
+
+_SEPARATOR_WORDS = {"tab": "\t", r"\t": "\t", "space": SPACES}
+_OWN_SUFFIXES = (".model", ".html", ".htm", ".onnx")
 
 Data = Annotated[
     Path, typer.Argument(help="A CSV, Parquet, JSON Lines or Excel file, a folder, or a quoted glob.")
@@ -33,7 +37,15 @@ Exposure = Annotated[
 
 
 def _read_options(
-    separator: Annotated[str | None, typer.Option(help="The character between CSV cells, or tab.")] = None,
+    separator: Annotated[
+        str | None, typer.Option(help="The character between CSV cells, or tab, or space.")
+    ] = None,
+    header: Annotated[
+        int | None, typer.Option(metavar="ROWS", min=0, max=100, help="How many rows hold names; 0 for none.")
+    ] = None,
+    skip_rows: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="How many lines come before the table.")
+    ] = None,
     decimal: Annotated[str | None, typer.Option(metavar=".|,", help="The decimal mark.")] = None,
     date_order: Annotated[str | None, typer.Option(metavar="dmy|mdy", help="How to read 01/02/2024.")] = None,
     missing: Annotated[
@@ -42,8 +54,16 @@ def _read_options(
     encoding: Annotated[str | None, typer.Option(help="The file's encoding, if it is not UTF-8.")] = None,
     sheet: Annotated[str | None, typer.Option(help="The sheet of a workbook, if not the first.")] = None,
 ) -> ReadOptions:
-    separator = "\t" if separator in ("tab", r"\t") else separator
-    return ReadOptions(separator, decimal, date_order, tuple(missing or ()), encoding or "utf-8-sig", sheet)
+    return ReadOptions(
+        separator=_SEPARATOR_WORDS.get(separator or "", separator),
+        decimal=decimal,
+        date_order=date_order,
+        missing=tuple(missing or ()),
+        encoding=encoding,
+        sheet=sheet,
+        header=header,
+        skip_rows=skip_rows,
+    )
 
 
 def with_read_flags(command: Callable[..., None]) -> Callable[..., None]:
@@ -94,3 +114,16 @@ def check_output(output: StrPath | None, *inputs: StrPath) -> None:
     needed = [path] if path.exists() and not path.is_file() else [folder, *filter(Path.exists, [path])]
     if not all(os.access(place, os.W_OK) for place in needed):
         raise PermissionError(f"Cannot write {output}: permission denied.")
+
+
+def check_no_table(output: Path | None) -> None:
+    """Refuse to put a model, a report or an export in the place of what may be the user's data."""
+    if output is None or not output.is_file() or output.suffix.lower() in _OWN_SUFFIXES:
+        return
+    with output.open("rb") as file:
+        start = file.read(64)  # a model names stagewise within this many bytes
+    is_text = b"\0" not in start
+    is_ours = start.lower().startswith(b"<!doctype html") if is_text else b"stagewise" in start
+    suffix, compression = split_suffix(output)
+    if start and not is_ours and (is_text or compression or suffix in TABLE_SUFFIXES):
+        raise ValueError(f"Cannot write {output}: it exists, and may be a table. Choose another name.")

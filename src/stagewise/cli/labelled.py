@@ -40,7 +40,8 @@ def labelled_batches(
         raise ValueError(f"The model has {count} target(s), not {len(targets)}. Name each with --target.")
     labels = _labels(getattr(model, "classes_", None), len(targets))
     roles = offset_roles(model, file, targets=targets, weight=weight, skip_unlabelled=skip)
-    kinds = ({time: None} if time else {}) | dict.fromkeys(targets, kind_to_read(labels)) | roles.numbers
+    target_kind = "quantity" if labels.kind == "number" else kind_to_read(labels)
+    kinds = ({time: None} if time else {}) | dict.fromkeys(targets, target_kind) | roles.numbers
     screen, matcher = Screen(roles, labels.levels), LevelMatcher(labels)
     for X, raw in feature_batches(model, file, parsed=dict(kinds)):
         batch = file.convert(raw.select(list(kinds)))

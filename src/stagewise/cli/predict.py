@@ -42,13 +42,14 @@ def command(
 ) -> None:
     """Write a prediction for each row of a table, in order."""
     from stagewise.cli.answers import Answers
-    from stagewise.cli.applying import load_predictor, open_for
+    from stagewise.cli.applying import load_predictor
+    from stagewise.cli.opening import open_for
     from stagewise.io.writing import check_format, write_batches
 
     if output is not None:
         check_format(output)
     answers = Answers(load_predictor(model, offset, exposure), interval, explain)
-    file = open_for(answers.model, data, options)
+    file = open_for(answers.model, data, options, keep_empty=True)
     check_output(output, model, *file.paths)
     write_batches(output, _batches(answers, file, find_columns(file, keep)))
     if output is not None:

@@ -3,18 +3,21 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stagewise.cli.opening import source_notes
+from stagewise.cli.profiles import MOST_COUNTED, Profile
 from stagewise.cli.roles import NO_LABEL, SINGLE_ROLES, Roles, Screen, floats
-from stagewise.io.files import TableFile
-from stagewise.io.profiles import MOST_COUNTED, Profile
+from stagewise.io.files import TableFile, is_unnamed
+from stagewise.io.spellings import Spelling
 from stagewise.io.spool import Spool
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.notes import note
 from stagewise.tables.levels import respell, usual_letter_case
 from stagewise.tables.schema import listing
 from stagewise.tables.values import from_arrow, kind_of, to_keys, to_numpy
@@ -22,6 +25,7 @@ from stagewise.tables.values import from_arrow, kind_of, to_keys, to_numpy
 _FEW_LABELS = 10
 _LEAST_IDS = 20
 _ID_NAME = re.compile(r"(?i:(^|[_ .-])id)$|[a-z]I[Dd]$|^(column1|Unnamed: 0|__index_level_0__)$")
+_INDEX_NAME = re.compile(r"Unnamed: 0|__index_level_\d+__")
 _SPELLINGS = {",": "decimal comma", "dmy": "day first", "mdy": "month first"}
 
 
@@ -63,9 +67,7 @@ class Reading:
             "target": self.roles.targets[0],
             "targets": self.roles.targets,
             **{role: getattr(self.roles, role) for role in SINGLE_ROLES},
-            "separator": self.file.separator,
-            "spellings": self.file.habits,
-            "missing": list(self.file.options.missing),
+            **source_notes(self.file),
             "features": self.features,
             "readings": self.readings,
         }
@@ -132,10 +134,18 @@ class _Tally:
 
 def survey(file: TableFile, roles: Roles, spool: Spool | None = None) -> Reading:
     """Read the file through. The rows to fit go to `spool`, before their letter case is merged."""
-    kinds, tally = _kinds(file, roles), _Tally(roles, spool)
+    kinds = _kinds(file, roles)
+    tally = _Tally(roles, spool)
     file.require_rows(file.scan(kinds, tally.restart))
     tally.screen.finish()
     profiles = tally.profiles
+    task = _task(roles, profiles)
+    target = roles.targets[0]
+    single = task == "classification" and len(roles.targets) == 1
+    if single and (target in file.habits.units or profiles[target].kind == "duration"):
+        # Classes such as "36 months" keep their text.
+        return survey(file, replace(roles, kinds=roles.kinds | {target: "category"}), spool)
+    _note_conversions(file, roles.targets, profiles)
     respellings = {
         name: changes
         for name, profile in profiles.items()
@@ -143,12 +153,10 @@ def survey(file: TableFile, roles: Roles, spool: Spool | None = None) -> Reading
     }
     left_out = dict.fromkeys(roles.drop, "dropped") | roles.apart
     for name in kinds.keys() - left_out.keys() - roles.kinds.keys():
-        if reason := _useless(profiles[name]):
+        if reason := _useless(profiles[name]) or _index(name, profiles[name], file.names):
             left_out[name] = f"left out: {reason}"
     if not (features := [name for name in kinds if name not in left_out]):
         raise ValueError(f"{file.path} has no column to predict {listing(roles.targets)} from.")
-    task, first = _task(roles, profiles), profiles[roles.targets[0]]
-    single = task == "classification" and len(roles.targets) == 1
     return Reading(
         file,
         roles,
@@ -157,12 +165,8 @@ def survey(file: TableFile, roles: Roles, spool: Spool | None = None) -> Reading
         features=features,
         respellings=respellings,
         task=task,
-        labels=_labels(roles.targets[0], first) if single else None,
-        label_type=bool
-        if first.kind == "boolean"
-        else int
-        if first.kind == "number" and first.whole
-        else str,
+        labels=_labels(target, profiles[target]) if single else None,
+        label_type=_label_type(profiles[target]),
         readings={
             name: left_out.get(name) or _in_words(profiles[name], kinds[name], file.spellings.get(name))
             for name in file.names
@@ -170,11 +174,26 @@ def survey(file: TableFile, roles: Roles, spool: Spool | None = None) -> Reading
     )
 
 
+def _note_conversions(file: TableFile, targets: list[str], profiles: dict[str, Profile]) -> None:
+    if units := [f"{name!r} in {unit}" for name, unit in file.habits.units.items()]:
+        note(f"Read numbers with a unit or a scale: {', '.join(units[:20])}. --categorical keeps the text.")
+    for name in targets:
+        if profiles[name].kind == "duration":
+            note(f"The target {name!r} holds durations or times of day. Predictions are in seconds.")
+
+
+def _label_type(profile: Profile) -> type:
+    if profile.kind == "boolean":
+        return bool
+    return int if profile.kind == "number" and profile.whole else str
+
+
 def _kinds(file: TableFile, roles: Roles) -> dict[str, str | None]:
     wanted = [name for name in file.names if name not in roles.drop or name in (*roles.apart, roles.time)]
-    kinds = {name: roles.kinds.get(name) for name in wanted} | roles.numbers
+    numeric = {name: "quantity" for name, kind in roles.kinds.items() if kind == "number" and name in wanted}
+    kinds = {name: roles.kinds.get(name) for name in wanted} | numeric | roles.numbers
     if roles.task == "regression" or (roles.task and len(roles.targets) > 1):
-        kinds |= dict.fromkeys(roles.targets, "number" if roles.task == "regression" else "boolean")
+        kinds |= dict.fromkeys(roles.targets, "quantity" if roles.task == "regression" else "boolean")
     return kinds | ({roles.group: "category"} if roles.group else {})
 
 
@@ -198,17 +217,27 @@ def _useless(profile: Profile) -> str | None:
     return "text that is different in every row"
 
 
+def _index(name: str, profile: Profile, names: list[str]) -> str | None:
+    """Like `_useless`, for the row labels that pandas writes. They may repeat, as after `concat`."""
+    numbered_rows = name == "column1" and profile.kind == "number" and profile.whole
+    if numbered_rows and not all(map(is_unnamed, names)):
+        return "the index of a dataframe (--numeric keeps it)"
+    if _INDEX_NAME.fullmatch(name) and profile.kind != "datetime":
+        return "the index of a dataframe (--numeric or --categorical keeps it)"
+    return None
+
+
 def _task(roles: Roles, profiles: dict[str, Profile]) -> str:
     targets = {name: profiles[name] for name in roles.targets}
     for name, profile in targets.items():
-        if profile.kind in ("datetime", "duration"):
-            raise ValueError(
-                f"The target {name!r} holds dates or times. It must hold numbers or class labels."
-            )
+        if profile.kind == "datetime":
+            raise ValueError(f"The target {name!r} holds dates. It must hold numbers, durations or labels.")
         if profile.infinite:
             raise ValueError(f"The target {name!r} is infinite in {profile.infinite:,} row(s).")
     if len(targets) > 1:
         return _task_of_several(targets, roles.task)
+    if profile.kind == "duration":
+        return roles.task or "regression"
     if roles.task or profile.kind != "number" or roles.kinds.get(name) == "category":
         return roles.task or "classification"
     count = len(profile.counts or ())
@@ -246,12 +275,14 @@ def _how_many(profile: Profile) -> str:
     return f"over {MOST_COUNTED:,}" if profile.counts is None else f"{len(profile.counts):,}"
 
 
-def _in_words(profile: Profile, kind: str | None, spelling: str | None) -> str:
+def _in_words(profile: Profile, kind: str | None, spelling: Spelling | None) -> str:
+    if kind == "quantity":
+        kind = "duration" if profile.kind == "duration" else "number"
     parts = [kind or profile.kind]
     if parts == ["category"]:
         parts.append(f"{_how_many(profile)} levels")
-    if spelling in _SPELLINGS:
-        parts.append(_SPELLINGS[spelling])
+    if spelling and spelling.name in _SPELLINGS:
+        parts.append(_SPELLINGS[spelling.name])
     if profile.missing:
         parts.append(f"{profile.missing:,} missing")
     return ", ".join(parts)

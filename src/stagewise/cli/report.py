@@ -7,7 +7,7 @@ import typer
 
 import stagewise
 from stagewise.cli.evaluate import Skip, Targets, Weight, joined
-from stagewise.cli.flags import Exposure, Model, Offset, check_output, find_columns
+from stagewise.cli.flags import Exposure, Model, Offset, check_no_table, check_output, find_columns
 from stagewise.cli.terminal import say
 from stagewise.io.options import ReadOptions
 
@@ -33,11 +33,13 @@ def command(
     title: Annotated[str | None, typer.Option(help="The page's heading.")] = None,
 ) -> None:
     """Write a report on a saved model, as one HTML file."""
-    from stagewise.cli.applying import load_predictor, open_for
+    from stagewise.cli.applying import load_predictor
+    from stagewise.cli.opening import open_for
     from stagewise.export.support import check_table_model
 
     output, rows = output or Path(f"{model.stem}.html"), {}
     check_output(output, model)
+    check_no_table(output)
     fitted = load_predictor(model, offset, exposure)
     check_table_model(fitted, "have a report")
     if data is not None:
@@ -55,8 +57,8 @@ def _read(
     import numpy as np
     import pyarrow as pa
 
-    from stagewise.cli.applying import remembered
     from stagewise.cli.labelled import labelled_batches
+    from stagewise.cli.opening import remembered
     from stagewise.cli.scores import scoring_columns
 
     targets, weight = scoring_columns(model, file, targets, weight)

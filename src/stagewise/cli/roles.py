@@ -61,8 +61,10 @@ class Roles:
 
 
 def floats(batch: pa.Table, name: str, kind: str = "number") -> Array:
+    """A column's values, with durations in seconds."""
     try:
-        return to_floats(from_arrow(batch[name]), kind)
+        is_duration = kind_of(batch[name]) == "duration"
+        return to_floats(from_arrow(batch[name]), "duration" if is_duration else kind)
     except (TypeError, ValueError):
         raise ValueError(f"Column {name!r} must hold numbers, not {batch[name].type}.") from None
 

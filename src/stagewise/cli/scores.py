@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stagewise.cli.applying import remembered
+from stagewise.cli.opening import remembered
 from stagewise.cli.terminal import print_table
 from stagewise.io.files import TableFile
 from stagewise.report.scores import encode_targets, score_table

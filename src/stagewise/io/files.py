@@ -2,7 +2,6 @@
 
 import copy
 import csv
-import glob
 import lzma
 import re
 import zipfile
@@ -11,65 +10,227 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
-from urllib.parse import unquote
+from typing import NamedTuple
 
 import pyarrow as pa
 
-from stagewise.io.formats import FORMATS, Delimited, JsonLines, Parquet, common_type, split_suffix
+from stagewise.io import paths
+from stagewise.io.delimited import Delimited
+from stagewise.io.jsonlines import JsonLines
 from stagewise.io.options import ReadOptions
-from stagewise.io.spellings import parse
-from stagewise.io.survey import RIVALS, Survey
-from stagewise.io.writing import write_batches, write_table
+from stagewise.io.parquet import Parquet
+from stagewise.io.rows import RowRules, data_rows
+from stagewise.io.spellings import Spelling
+from stagewise.io.survey import Habits, Survey
+from stagewise.io.workbook import Workbook
 from stagewise.runtime.files import StrPath
+from stagewise.runtime.notes import note
 from stagewise.runtime.text import fold
 from stagewise.runtime.threads import parallel_map
 from stagewise.tables.schema import listing
 
-__all__ = ["ReadOptions", "TableFile", "find_files", "read_table", "write_batches", "write_table"]
-
 Kinds = Mapping[str, str | None]
-"""The columns to read, each with the kind of `Column` that it must be, or None to let its cells decide."""
+"""The columns to read, each with the kind of `Column` that it must be, or None to let its cells decide.
+
+The kind "quantity" takes numbers or durations.
+"""
+Reader = Delimited | Workbook | Parquet | JsonLines
+"""Each has a `separator`, `remarks` on the layout, `batches` of rows, and the `schemas` of those."""
 _UNREADABLE = (
     *(ValueError, OSError, EOFError, RuntimeError, pa.ArrowException),
     *(csv.Error, zlib.error, lzma.LZMAError, zipfile.BadZipFile),
 )
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
+_LEAST_THREADED_ROWS = 10_000
+_MOST_REFUSALS = 20
+
+
+class _Part(NamedTuple):
+    """One file, and the constant columns that its folders give it."""
+
+    path: Path
+    reader: Reader
+    keys: dict[str, str | None]
 
 
 def read_table(path: StrPath, options: ReadOptions | None = None) -> pa.Table:
     """Read all columns, cleaned and typed. Those with neither a name nor a value are left out."""
     file = TableFile(path, options)
     table = file.read(dict.fromkeys(file.names))
-    empty = [
-        name
-        for name in file.names
-        if re.fullmatch(r"column\d+", name) and table[name].null_count == len(table)
-    ]
-    return table.drop_columns(empty)
+    empty = [name for name in file.names if is_unnamed(name) and table[name].null_count == len(table)]
+    return table.drop_columns(empty) if empty else table
 
 
-def find_files(path: StrPath) -> list[Path]:
-    """The file itself, or the tables in a folder or a glob, with part-2 before part-10."""
-    root = Path(path)
-    if root.is_file():
-        return [root]
-    if root.is_dir():
-        inside = (
-            file for file in root.rglob("*") if not re.search("(^|/)[._]", file.relative_to(root).as_posix())
+def is_unnamed(name: str) -> bool:
+    """Whether this is what a column is called if its file gives it no name."""
+    return re.fullmatch(r"column\d+", name) is not None
+
+
+class TableFile:
+    """`read` gives the table whole. For batches, call `settle` once and `batches` any number of times."""
+
+    def __init__(self, path: StrPath, options: ReadOptions | None = None, rules: RowRules | None = None):
+        self.path = path
+        self.options = options or ReadOptions()
+        self.rules = rules or RowRules()
+        self.paths = paths.find_files(path)
+        self.spellings: dict[str, Spelling] = {}
+        """How each settled column of text is written."""
+        self.habits = Habits()
+        self.types: dict[str, pa.DataType] = {}
+        """The types as they stand in the files."""
+        self._parts: list[_Part] = []
+        for file in self.paths:
+            self._add_part(file)
+        self.names = list(self.types)
+        self.separator = self._parts[0].reader.separator
+        self.typed = all(isinstance(part.reader, Parquet) for part in self._parts)
+        """Whether the files hold typed columns, which are cheap to read again."""
+
+    def _add_part(self, file: Path) -> None:
+        with _reading(file):
+            reader = _open(file.absolute(), self.options, alone=len(self.paths) == 1)
+        names = {name for schema in reader.schemas for name in schema.names}
+        keys = {key: value for key, value in paths.folder_keys(file, self.path).items() if key not in names}
+        odd = (names | keys.keys()) ^ self.types.keys()
+        if self._parts and odd and not isinstance(reader, JsonLines):
+            raise ValueError(f"{file} and {self.paths[0]} differ in the columns {listing(sorted(odd))}.")
+        for schema in *reader.schemas, pa.schema(dict.fromkeys(keys, pa.string())):
+            for name, stored in zip(schema.names, schema.types, strict=True):
+                self.types[name] = _common_type(self.types[name], stored) if name in self.types else stored
+        self._parts.append(_Part(file, reader, keys))
+
+    def part(self, number: int) -> "TableFile":
+        """One of the files alone, read in the types and spellings of them all."""
+        one = copy.copy(self)
+        one.paths = [self.paths[number]]
+        one._parts = [self._parts[number]]
+        return one
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self.names:
+            found.setdefault(fold(name), []).append(name)
+        return found
+
+    def find(self, *names: str) -> list[str]:
+        """The file's own names for these columns, which may differ in letter case and outer spaces."""
+        found = [[name] if name in self.types else self._by_folded_name.get(fold(name), []) for name in names]
+        absent = [name for name, matches in zip(names, found, strict=True) if len(matches) != 1]
+        if not absent:
+            return [matches[0] for matches in found]
+        sentences = [f"{self.path} has no column {listing(absent)}. It has {listing(self.names, 30)}."]
+        sentences += self._parts[0].reader.remarks
+        if self.separator and len(self.names) == 1:
+            sentences.append("If it has more, pass --separator, such as --separator space.")
+        elif isinstance(self._parts[0].reader, Delimited | Workbook) and len(absent) == len(names):
+            sentences.append("If those are not the names, pass --skip-rows or --header.")
+        raise ValueError(" ".join(sentences))
+
+    def raw_batches(self, names: Iterable[str]) -> Iterator[pa.Table]:
+        """These columns as they stand in the file."""
+        schema = pa.schema({name: self.types[name] for name in names})
+        for part in self._parts:
+            for remark in part.reader.remarks:
+                note(remark)
+            with _reading(part.path):
+                batches = part.reader.batches(schema.names)
+                if isinstance(part.reader, Delimited | Workbook):
+                    batches = data_rows(batches, self.rules)
+                for batch in filter(len, batches):
+                    yield _conformed(batch, schema, part.keys)
+
+    def convert(self, raw: pa.Table) -> pa.Table:
+        """A raw batch in the types that have been settled for its columns."""
+        return _read_text(raw, self.spellings, lambda name, text: self.spellings[name].parse(text))
+
+    def batches(self, names: Iterable[str]) -> Iterator[pa.Table]:
+        """These columns in their settled types."""
+        return map(self.convert, self.raw_batches(names))
+
+    def settle(self, kinds: Kinds, habits: Habits | None = None) -> None:
+        """Pass over the columns of text, to find their spellings."""
+        if texts := {name: kind for name, kind in kinds.items() if self._is_text(name, kind)}:
+            self.scan(texts, lambda: lambda batch: None, habits)
+
+    def read(self, kinds: Kinds, habits: Habits | None = None) -> pa.Table:
+        """Settle these columns and return them."""
+        batches: list[pa.Table] = []
+
+        def begin() -> Callable[[pa.Table], None]:
+            batches.clear()
+            return batches.append
+
+        self.require_rows(self.scan(kinds, begin, habits))
+        return pa.concat_tables(batches)
+
+    def require_rows(self, rows: int) -> None:
+        if not rows:
+            raise ValueError(f"{self.path} has no rows of data.")
+
+    def scan(
+        self, kinds: Kinds, begin: Callable[[], Callable[[pa.Table], None]], habits: Habits | None = None
+    ) -> int:
+        """Settle these columns, handing each batch to the function that `begin` returns; count the rows.
+
+        That takes one pass, unless a late cell changes a column's type. Then it begins again.
+        """
+        texts = (name for name, kind in kinds.items() if self._is_text(name, kind))
+        surveys = {name: Survey(name, kinds[name], self.options, habits) for name in texts}
+        while True:
+            rows = self._pass(list(kinds), surveys, begin())
+            proven = {survey.proven for survey in surveys.values()}
+            if not any(survey.stale for survey in surveys.values()):
+                for survey in surveys.values():
+                    survey.settle(proven, self.separator)
+            if not any(survey.stale for survey in surveys.values()):
+                break
+        self._raise_refusals(surveys.values())
+        self.spellings |= {name: survey.spelling for name, survey in surveys.items()}
+        self.habits = Habits(
+            spellings={name: habit for name, survey in surveys.items() if (habit := survey.habit(proven))},
+            units={name: spelling.unit for name, spelling in self.spellings.items() if spelling.unit},
         )
-        found = [file for file in inside if split_suffix(file)[0] in FORMATS.keys() - {".txt", ".json"}]
-    elif root.exists():
-        raise ValueError(f"{path} is a pipe or a device, which cannot be read twice. Save it as a file.")
-    else:
-        found = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207 - it may be absolute
-    if not (files := [file for file in found if file.is_file()]):
-        raise FileNotFoundError(f"{path} holds no table." if root.is_dir() else f"{path} does not exist.")
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
+        return rows
+
+    def _is_text(self, name: str, kind: str | None) -> bool:
+        """Whether cells must be parsed. A file's own categories stay so, unless another kind is asked for."""
+        stored = self.types[name]
+        if pa.types.is_dictionary(stored):
+            return stored.value_type in _TEXT and kind is not None
+        return stored in _TEXT
+
+    def _pass(self, names: list[str], surveys: dict[str, Survey], take: Callable[[pa.Table], None]) -> int:
+        rows = 0
+        for survey in surveys.values():
+            survey.stale = False
+
+        def read(name: str, text: pa.ChunkedArray) -> pa.Array:
+            return surveys[name].read(text, rows)
+
+        for raw in self.raw_batches(names):
+            batch = _read_text(raw, surveys, read)
+            if not any(survey.stale or survey.refusal for survey in surveys.values()):
+                take(batch)
+            rows += len(raw)
+        return rows
+
+    def _raise_refusals(self, surveys: Iterable[Survey]) -> None:
+        """Name all columns that cannot be read, so that one run shows everything there is to correct."""
+        refusals = []
+        for survey in surveys:
+            survey.check_text()
+            refusals += [survey.refusal] if survey.refusal else []
+        if len(refusals) > _MOST_REFUSALS:
+            refusals[_MOST_REFUSALS:] = [f"And {len(refusals) - _MOST_REFUSALS:,} more columns."]
+        if refusals:
+            raise ValueError(f"Cannot read {self.path}: " + "\n".join(refusals))
 
 
 @contextmanager
 def _reading(path: StrPath) -> Iterator[None]:
+    """Turn whatever goes wrong with a file into a ValueError that names it."""
     try:
         yield
     except UnicodeError:
@@ -81,190 +242,56 @@ def _reading(path: StrPath) -> Iterator[None]:
         raise ValueError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
 
 
-class TableFile:
-    """`read` gives the table whole. For batches, call `settle` once and `batches` any number of times."""
+def _open(path: Path, options: ReadOptions, alone: bool) -> Reader:
+    suffix, _ = paths.split_suffix(path)
+    if suffix in paths.PARQUET_SUFFIXES:
+        return Parquet(path)
+    if suffix in paths.JSON_SUFFIXES:
+        return JsonLines(path, options, alone)
+    if suffix in paths.WORKBOOK_SUFFIXES:
+        return Workbook(path, options)
+    return Delimited(path, options)
 
-    def __init__(self, path: StrPath, options: ReadOptions | None = None) -> None:
-        self.path, self.options = path, options or ReadOptions()
-        self.paths = find_files(path)
-        self.spellings: dict[str, str] = {}
-        self.habits: dict[str, str] = {}  # the spellings that can decide an ambiguous column of a later file
-        self.types: dict[str, pa.DataType] = {}
-        self._parts = []
-        for file in self.paths:
-            with _reading(file):
-                part = FORMATS.get(split_suffix(file)[0], Delimited)(file.absolute(), self.options)
-            keys = {key: value for key, value in self._folder_keys(file).items() if key not in part.types}
-            types = part.types | dict.fromkeys(keys, pa.string())
-            if self.types and (odd := types.keys() ^ self.types.keys()) and not isinstance(part, JsonLines):
-                raise ValueError(f"{file} and {self.paths[0]} differ in the columns {listing(sorted(odd))}.")
-            self.types |= {
-                name: common_type(self.types.get(name, kind), kind) for name, kind in types.items()
-            }
-            self._parts.append((file, part, keys))
-        self.names = list(self.types)
-        self.separator = self._parts[0][1].separator
-        self.typed = all(isinstance(part, Parquet) for _, part, _ in self._parts)
-        """Whether the files hold typed columns, which are cheap to read again."""
 
-    def _folder_keys(self, file: Path) -> dict[str, str | None]:
-        """The columns that a partitioned folder holds in names such as year=2024."""
-        folders = file.relative_to(self.path).parts[:-1] if Path(self.path).is_dir() else ()
-        pairs = (unquote(folder).split("=", 1) for folder in folders if "=" in folder)
-        return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
-
-    @cached_property
-    def _folded(self) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
-        for name in self.names:
-            found.setdefault(fold(name), []).append(name)
-        return found
-
-    def part(self, number: int) -> "TableFile":
-        """One of the files alone, read in the types and spellings of them all."""
-        one = copy.copy(self)
-        one.paths, one._parts = [self.paths[number]], [self._parts[number]]
+def _common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType:
+    """A type that holds the values of both: text, if no other does."""
+    if one == other:
         return one
-
-    def find(self, *names: str) -> list[str]:
-        """The file's own names for these columns, which may differ in letter case and outer spaces."""
-        found = [[name] if name in self.types else self._folded.get(fold(name), []) for name in names]
-        if absent := [name for name, matches in zip(names, found, strict=True) if len(matches) != 1]:
-            raise ValueError(
-                f"{self.path} has no column {listing(absent)}. It has {listing(self.names, 30)}."
-            )
-        return [matches[0] for matches in found]
-
-    def raw_batches(self, names: Iterable[str]) -> Iterator[pa.Table]:
-        """These columns as they stand in the file."""
-        names = list(names)
-        for file, part, keys in self._parts:
-            with _reading(file):
-                for batch in filter(len, part.batches(names)):
-                    present = dict(zip(batch.column_names, batch.columns, strict=True))
-                    yield pa.table({name: self._raw(name, present, keys, len(batch)) for name in names})
-
-    def _raw(self, name: str, present: dict[str, pa.ChunkedArray], keys: Kinds, rows: int) -> pa.Array:
-        values = present[name] if name in present else pa.repeat(keys.get(name), rows)
-        return values if values.type == self.types[name] else values.cast(self.types[name], safe=False)
-
-    def convert(self, raw: pa.Table) -> pa.Table:
-        """A raw batch in the types that have been settled for its columns."""
-
-        def converted(name: str) -> pa.Array:
-            if name not in self.spellings:
-                return raw[name]
-            return parse(_text(raw[name]), self.spellings[name], self.options.missing)
-
-        if self.spellings.keys().isdisjoint(raw.column_names):
-            return raw
-        return pa.table(_each(converted, raw), raw.column_names)
-
-    def batches(self, names: Iterable[str]) -> Iterator[pa.Table]:
-        """These columns in their settled types."""
-        return map(self.convert, self.raw_batches(names))
-
-    def settle(self, kinds: Kinds, usual: Mapping[str, str] | None = None) -> None:
-        """Pass over the columns of text, to find their spellings. `usual` ones decide ambiguous columns."""
-        texts = {name: kind for name, kind in kinds.items() if self._is_text(name, kind)}
-        if texts:
-            self.scan(texts, lambda: lambda batch: None, usual)
-
-    def read(self, kinds: Kinds, usual: Mapping[str, str] | None = None) -> pa.Table:
-        """Settle these columns and return them."""
-        batches: list[pa.Table] = []
-
-        def begin() -> Callable[[pa.Table], None]:
-            batches.clear()
-            return batches.append
-
-        self.require_rows(self.scan(kinds, begin, usual))
-        return pa.concat_tables(batches)
-
-    def require_rows(self, rows: int) -> None:
-        if not rows:
-            raise ValueError(f"{self.path} has no rows of data.")
-
-    def scan(
-        self,
-        kinds: Kinds,
-        begin: Callable[[], Callable[[pa.Table], None]],
-        usual: Mapping[str, str] | None = None,
-    ) -> int:
-        """Settle these columns, handing each batch to the function that `begin` returns; count the rows.
-
-        That takes one pass, unless a late cell changes a column's type. Then it begins again.
-        """
-        texts = (name for name, kind in kinds.items() if self._is_text(name, kind))
-        surveys = {name: Survey(name, kinds[name], self.options) for name in texts}
-        while True:
-            rows = self._pass(list(kinds), surveys, begin())
-            if not _any_stale(surveys):
-                self._decide(surveys, usual or {})
-            if not _any_stale(surveys):
-                break
-        with _reading(self.path):
-            for name, survey in surveys.items():
-                survey.check_text()
-                self.spellings[name] = survey.spelling
-        return rows
-
-    def _is_text(self, name: str, kind: str | None) -> bool:
-        """Whether cells must be parsed. A file's own categories stay so, unless another kind is asked for."""
-        stored = self.types[name]
-        if pa.types.is_dictionary(stored):
-            return stored.value_type in _TEXT and kind is not None
-        return stored in _TEXT
-
-    def _decide(self, surveys: dict[str, Survey], usual: Mapping[str, str]) -> None:
-        """Settle the ambiguous columns. Those that must be read again become stale."""
-        proven = {survey.spelling for survey in surveys.values() if survey.proven}
-        with _reading(self.path):
-            for name, survey in surveys.items():
-                if survey.spelling not in RIVALS:
-                    continue
-                shown = proven & {survey.spelling, RIVALS[survey.spelling]}
-                habit = shown.pop() if len(shown) == 1 else None
-                if survey.ambiguous:
-                    survey.decide(self._likeliest(survey, habit, usual.get(name)))
-                if habit := habit if RIVALS[survey.spelling] in survey.candidates else survey.spelling:
-                    self.habits[name] = habit
-
-    def _pass(self, names: list[str], surveys: dict[str, Survey], take: Callable[[pa.Table], None]) -> int:
-        start = 0
-        for survey in surveys.values():
-            survey.stale = False
-
-        def read(name: str) -> pa.Array:
-            return surveys[name].read(_text(raw[name]), start) if name in surveys else raw[name]
-
-        for raw in self.raw_batches(names):
-            with _reading(self.path):
-                batch = pa.table(_each(read, raw), names) if surveys else raw
-            if not _any_stale(surveys):
-                take(batch)
-            start += len(raw)
-        return start
-
-    def _likeliest(self, survey: Survey, habit: str | None, usual: str | None) -> str | None:
-        """The spelling of an ambiguous column: as the file's other columns show, or as it was before."""
-        assert survey.ambiguous is not None
-        plain = survey.spelling == "." and "," not in survey.ambiguous[1]
-        if plain and self.separator is None:  # outside CSV, this may be a true number beside cells of text
-            return "."
-        if habit or usual in (survey.spelling, RIVALS[survey.spelling]):
-            return habit or usual
-        return "." if plain and self.separator != ";" else None
+    if pa.types.is_dictionary(one) and pa.types.is_dictionary(other):
+        return pa.dictionary(pa.int32(), _common_type(one.value_type, other.value_type))
+    plain = [stored.value_type if pa.types.is_dictionary(stored) else stored for stored in (one, other)]
+    try:
+        schemas = [pa.schema({"": stored}) for stored in plain]
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    except pa.ArrowException:
+        return pa.string()
 
 
-def _any_stale(surveys: dict[str, Survey]) -> bool:
-    return any(survey.stale for survey in surveys.values())
+def _conformed(batch: pa.Table, schema: pa.Schema, keys: Mapping[str, str | None]) -> pa.Table:
+    """One file's batch in the columns and types of the whole table."""
+    if batch.schema == schema:
+        return batch
+    present = dict(zip(batch.column_names, batch.columns, strict=True))
+    columns = []
+    for name, wanted in zip(schema.names, schema.types, strict=True):
+        values = present[name] if name in present else pa.repeat(keys.get(name), len(batch))
+        columns.append(values if values.type == wanted else values.cast(wanted, safe=False))
+    return pa.table(columns, schema.names)
 
 
-def _each(function: Callable[[str], Any], batch: pa.Table) -> list[Any]:
-    """Apply a function to each column's name, on several threads if the columns are long."""
-    return parallel_map(function, batch.column_names, pa.cpu_count() if len(batch) > 10_000 else 1)
+def _read_text(
+    raw: pa.Table, texts: Mapping[str, object], read: Callable[[str, pa.ChunkedArray], pa.Array]
+) -> pa.Table:
+    """Replace each column that is among `texts` by what `read` makes of its name and its text."""
 
+    def converted(column: tuple[str, pa.ChunkedArray]) -> pa.Array:
+        name, values = column
+        if name not in texts:
+            return values
+        return read(name, values if values.type == pa.string() else values.cast(pa.string()))
 
-def _text(values: pa.ChunkedArray) -> pa.Array:
-    return (values if values.type == pa.string() else values.cast(pa.string())).combine_chunks()
+    names = raw.column_names
+    if texts.keys().isdisjoint(names):
+        return raw
+    threads = pa.cpu_count() if len(raw) > _LEAST_THREADED_ROWS else 1
+    return pa.table(parallel_map(converted, zip(names, raw.columns, strict=True), threads), names)

@@ -1,8 +1,11 @@
 """Writing a table in the format that the file's extension names. Text stays text in all of them."""
 
+import bz2
 import csv
+import gzip
 import io
 import json
+import lzma
 import math
 import sys
 from collections.abc import Iterable, Iterator
@@ -13,7 +16,7 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stagewise.io.formats import COMPRESSIONS, split_suffix
+from stagewise.io.paths import split_suffix
 from stagewise.runtime.extras import require
 from stagewise.runtime.files import StrPath, replacing
 from stagewise.tables.values import decoded
@@ -54,17 +57,26 @@ def write_batches(path: StrPath | None, batches: Iterable[pa.Table]) -> None:
     with replacing(path) as scratch:
         if suffix in _WHOLE_FILES:
             return (_write_excel if suffix == ".xlsx" else _write_parquet)(scratch, iter(batches))
-        with COMPRESSIONS.get(compression, open)(scratch, "wb") as file:
+        with scratch.open("wb") as stored, _compressing(stored, compression, Path(path).name) as file:
             if suffix in _JSON_LINES:
                 return _write_json_lines(file, iter(batches))
             _write_csv(file, iter(batches), _SEPARATORS[suffix])
+
+
+def _compressing(file: IO[bytes], compression: str, name: str) -> Any:
+    """A stream that compresses into `file`. Gzip records a `name`, which must not be the scratch file's."""
+    if compression == ".gz":
+        return gzip.GzipFile(name, "wb", fileobj=file)
+    if compression == ".zst":
+        return pa.CompressedOutputStream(file, "zstd")
+    return {".bz2": bz2.open, ".xz": lzma.open}[compression](file, "wb") if compression else file
 
 
 def _for_csv(values: pa.Array) -> pa.Array:
     """An apostrophe goes before any text that a spreadsheet would run as a formula."""
     values = decoded(values)
     if pa.types.is_timestamp(values.type) or pa.types.is_time(values.type):
-        return pc.replace_substring_regex(values.cast(pa.string()), r"\.0+(Z?)$", r"\1")
+        return pc.replace_substring_regex(values.cast(pa.string()), r"\.0+(Z|[-+]\d+)?$", r"\1")
     if values.type not in (pa.string(), pa.large_string(), pa.string_view(), pa.binary()):
         return values
     values = values.cast(pa.string())

@@ -1,0 +1,96 @@
+"""Opening a file for a saved model, with what the fit was told about its own file."""
+
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from stagewise.io.files import TableFile, is_unnamed
+from stagewise.io.options import ReadOptions
+from stagewise.io.paths import WORKBOOK_SUFFIXES, find_files
+from stagewise.io.rows import RowRules
+from stagewise.io.streams import is_utf8
+from stagewise.io.survey import Habits
+from stagewise.io.workbook import sheet_names
+from stagewise.runtime.text import fold
+
+_LAYOUT_FLAGS = {"separator": str, "header": int, "skip_rows": int}
+
+
+def source_notes(file: TableFile) -> dict[str, Any]:
+    """What a model keeps of how its file was written."""
+    flags = {name: value for name, value in asdict(file.options).items() if value is not None}
+    return {
+        "missing": list(flags.pop("missing")),
+        "flags": flags,
+        "separator": file.separator,
+        "spellings": dict(file.habits.spellings),
+        "units": dict(file.habits.units),
+    }
+
+
+def remembered(model: Any, key: str, kind: type) -> Any:
+    """What `stagewise fit` noted about its file, or None. A model saved from Python has no such notes."""
+    source = getattr(model, "source_", None)
+    value = source.get(key) if isinstance(source, dict) else None
+    return value if isinstance(value, kind) else None
+
+
+def open_for(model: Any, data: Path, options: ReadOptions, keep_empty: bool = False) -> TableFile:
+    """Open a file with these `options`, and with those flags of the fit that suit it.
+
+    A new file may come from another program. So the fit's layout counts only if it finds the model's columns.
+    """
+    flags = remembered(model, "flags", dict) or {}
+    features = [str(name) for name in remembered(model, "features", list) or ()]
+    marks = map(str, remembered(model, "missing", list) or ())
+    plain = _with_encoding_and_sheet(replace(options, missing=(*options.missing, *marks)), flags, data)
+    layout = {name: flags[name] for name, kind in _LAYOUT_FLAGS.items() if isinstance(flags.get(name), kind)}
+    headerless = bool(features) and all(map(is_unnamed, features))
+    if headerless:
+        layout.setdefault("header", 0)
+    told = replace(plain, **{name: value for name, value in layout.items() if getattr(options, name) is None})
+    rules = RowRules(keep_empty, _levels(model))
+    if told != plain:
+        # Without names to look for, --skip-rows could drop rows of data unnoticed, so it comes last.
+        untitled = replace(told, skip_rows=options.skip_rows)
+        for attempt in (plain, told) if headerless and told != untitled else (told, untitled):
+            with suppress(ValueError):
+                file = TableFile(data, attempt, rules)
+                file.find(*features)
+                return file
+    return TableFile(data, plain, rules)
+
+
+def _with_encoding_and_sheet(options: ReadOptions, flags: dict[str, Any], data: Path) -> ReadOptions:
+    """Add the fit's encoding unless the text is valid UTF-8, and its sheet if the workbook has that one."""
+    encoding = None if options.encoding else flags.get("encoding")
+    if encoding and not all(map(is_utf8, find_files(data))):
+        options = replace(options, encoding=encoding)
+    sheet = None if options.sheet else flags.get("sheet")
+    books = [path for path in find_files(data) if path.suffix.lower() in WORKBOOK_SUFFIXES] if sheet else []
+    if books and sheet in sheet_names(books[0]):
+        options = replace(options, sheet=sheet)
+    return options
+
+
+def _levels(model: Any) -> dict[str, Any]:
+    """The levels of each category, and the classes of the target."""
+    columns = model.schema_.special.values() if hasattr(model, "schema_") else ()
+    levels = {fold(column.name): column.recognised.levels for column in columns}
+    return levels | {fold(remembered(model, "target", str) or ""): getattr(model, "classes_", ())}
+
+
+def habits_for(model: Any, file: TableFile) -> Habits:
+    """The spellings and units of the fit's columns, under this file's names."""
+    own_names = {fold(name): name for name in file.names}
+
+    def renamed(key: str) -> dict[str, str]:
+        notes = remembered(model, key, dict) or {}
+        return {
+            name if name in file.types else own_names.get(fold(name), name): notes[name] for name in notes
+        }
+
+    # A file with another separator comes from another program, which may spell numbers and dates otherwise.
+    alike = file.separator == remembered(model, "separator", str)
+    return Habits(renamed("spellings") if alike else {}, renamed("units"))
