@@ -145,3 +145,9 @@ def test_a_saved_model_follows_the_local_clock_into_summer_time(tmp_path):
     model = sw.GradientBoostingRegressor(n_estimators=10, learning_rate=1, n_jobs=1).fit(X[winter], y[winter])
     model.save(tmp_path / "model")
     assert_allclose(sw.load(tmp_path / "model").predict(X), y, atol=0.01)
+
+
+def test_nanoseconds_count_in_a_single_row_too():
+    X = pl.DataFrame({"t": pl.Series(np.arange(40) * 901 + 17 * 10**17).cast(pl.Datetime("ns"))})
+    schema = Schema.infer(X)
+    assert_array_equal(schema.encode(X[1]), schema.encode(X)[1:2])

@@ -43,6 +43,9 @@ def _plain(dtype: object) -> np.dtype[Any] | None:
 class Container:
     """A two-dimensional NumPy array, and the interface of the dataframes."""
 
+    cells_round_times = False
+    """Whether `cells` may lose the nanoseconds of dates and durations."""
+
     def __init__(self, data: Any, names: list[str] | None = None) -> None:
         self.data = data
         self.names = names
@@ -105,6 +108,8 @@ class _PandasFrame(Container):
 class _Frame(Container):
     """A dataframe of any other library, through narwhals."""
 
+    cells_round_times = True
+
     def dtypes(self) -> list[np.dtype[Any] | None]:
         return [_PLAIN_TYPES.get(type(dtype)) for dtype in self.data.schema.dtypes()]
 
@@ -142,8 +147,13 @@ def _as_frame(X: Any) -> Container | None:
         return None
     if dependencies.is_pandas_dataframe(X):
         return _PandasFrame(X, list(map(str, np.asarray(X.columns).tolist())))
-    if type(X).__name__ == "RecordBatch":
-        X = dependencies.get_pyarrow().table(X)
+    arrow = dependencies.get_pyarrow()
+    if arrow is not None and isinstance(X, arrow.Table | arrow.RecordBatch):
+        table = X if isinstance(X, arrow.Table) else arrow.table(X)
+        names = table.schema.names
+        if len(set(names)) < len(names):  # narwhals refuses these, even in columns that go unread
+            table = table.rename_columns(list(map(str, range(len(names)))))
+        return _Frame(nw.from_native(table), names)
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError(f"X is a lazy {type(X).__name__}. Collect it into a dataframe first.")

@@ -48,6 +48,7 @@ class Encoder:
             ],
             np.intp,
         )
+        self._times = [at for at, column in self._coded.items() if column.kind in ("datetime", "duration")]
         self._most_levels = max((len(column.levels) for column in self._coded.values()), default=0)
 
     def encode(self, X: Any, strict: bool, estimator: str) -> Any:
@@ -151,7 +152,7 @@ class Encoder:
             return numbers
         out = np.empty((table.rows, len(self._schema.sources)))
         out[:, self._plain_features] = numbers
-        unusual = set()
+        unusual = set(self._times) if table.cells_round_times else set()
         for row, values in enumerate(cells.tolist()):
             features: list[float] = []
             for position, column in self._coded.items():
