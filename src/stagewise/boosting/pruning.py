@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from stagewise.boosting.calibration.choice import Calibration
+from stagewise.boosting.calibration.intervals import IntervalCalibration
 from stagewise.boosting.derived import Derived, Statistic
-from stagewise.boosting.intervals import Calibration
 from stagewise.boosting.model import TableModel
 from stagewise.boosting.smoothing import Smoother
 from stagewise.learners.trees.rebinning import used_features, without_unused_bins
@@ -27,10 +28,10 @@ def prune(
 ) -> tuple[Schema, TableModel, Calibration | None]:
     """The same predictions and intervals, without unused bin edges, levels, statistics and scales."""
     used = features_in_use(model)
-    if calibration is not None and calibration.noise is not None:
-        features = calibration.features
-        used[features] |= used_features(calibration.noise)[: len(features)]
-        calibration = replace(calibration, noise=without_unused_bins(calibration.noise))
+    if isinstance(calibration, IntervalCalibration) and (trees := calibration.noise.forest) is not None:
+        noise = calibration.noise
+        used[noise.features] |= used_features(trees)[: len(noise.features)]
+        calibration = replace(calibration, noise=replace(noise, forest=without_unused_bins(trees)))
     model = replace(
         model,
         forest=without_unused_bins(model.forest),

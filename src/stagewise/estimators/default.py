@@ -34,6 +34,8 @@ class _Stagewise(TableEstimator):
     monotonic_cst: Any = None
     interaction_cst: Any = None
     categorical_features: Any = None
+    exposure: str | int | None = None
+    offset: str | int | None = None
     handle_unknown: str = "missing"
     random_state: Any = 0
     n_jobs: int | None = None
@@ -64,6 +66,7 @@ class _Stagewise(TableEstimator):
             matrix = Blocks((X.shape[0], len(schema.sources)), lambda: map(self._encode, X))
         else:
             matrix = self._encode(X)
+        matrix = self.offset_columns_.hidden(schema, matrix)
         result = distil(self.model_, matrix, schema.level_counts, recipe, thread_count(self.n_jobs))
         inherited = {name: value for name, value in vars(self).items() if name.endswith("_")}
         inherited["schema_"], result.model, _ = prune(

@@ -7,14 +7,16 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
+from stagewise.boosting.calibration.choice import Calibration
+from stagewise.boosting.calibration.sets import SetCalibration
 from stagewise.boosting.imprint import Imprint
-from stagewise.boosting.intervals import Calibration
 from stagewise.boosting.model import TableModel
 from stagewise.boosting.results import HeldOut
 from stagewise.distributed import is_dask
 from stagewise.estimators.fitting import MOST_GATHERED_SCORES, TableFitter
 from stagewise.estimators.inputs import check_choice, check_number, check_offset
 from stagewise.estimators.lazy import lazy_for_dask
+from stagewise.estimators.offsets import OffsetColumns
 from stagewise.estimators.scoring import predictions
 from stagewise.learners.matrices import Matrix
 from stagewise.learners.trees.walking import walk
@@ -32,6 +34,7 @@ _ATTRIBUTES: dict[str, Any] = {
     "history_": dict,
     "notes_": list,
     "uses_offset_": bool,
+    "offset_columns_": OffsetColumns,
 }
 _FLOATS = {np.dtype(np.float32), np.dtype(np.float64)}
 _ARRAY = np.ndarray  # looking it up in NumPy shows in the time for one row
@@ -45,6 +48,7 @@ class TableEstimator(TableFitter):
     held_out_: HeldOut | None
     calibration_: Calibration | None
     uses_offset_: bool
+    offset_columns_: OffsetColumns
     handle_unknown: str
 
     def __sklearn_tags__(self) -> Tags:
@@ -64,8 +68,11 @@ class TableEstimator(TableFitter):
         if (len(schema.sources), schema.width) != (model.width, vars(self)["n_features_in_"]):
             raise ValueError("the model does not match its columns")
         expect(vars(self)["feature_importances_"], "feature_importances_", np.float64, schema.width)
-        if calibration is not None:
-            expect_within(calibration.features, "a feature of the noise model", 0, model.width)
+        if calibration is not None and not isinstance(calibration, SetCalibration):
+            expect_within(calibration.noise.features, "a feature of the noise model", 0, model.width)
+        for position in self.offset_columns_.positions.values():
+            if type(position) is not int or not 0 <= position < schema.width:
+                raise ValueError("the exposure or the offset lies outside the table")
 
     def _encode(self, X: Any) -> Matrix:
         if "model_" not in vars(self):
@@ -83,10 +90,16 @@ class TableEstimator(TableFitter):
             )
         return None if offset is None else check_offset(offset, rows, len(self.model_.base))
 
+    def _total_offset(self, matrix: Matrix, offset: Any) -> Array | None:
+        """All that is added to the model's scores: the argument `offset`, and the columns' own terms."""
+        total = self._offset(offset, matrix.shape[0])
+        for term in self.offset_columns_.terms(self.schema_, matrix).values():
+            total = term[None] if total is None else total + term
+        return total
+
     def _raw(self, matrix: Matrix, offset: Any) -> Array:
-        rows = matrix.shape[0]
-        shift = self._offset(offset, rows)
-        raw = self.model_.raw(matrix, thread_count(self.n_jobs) if rows > 16 else 1)
+        shift = self._total_offset(matrix, offset)
+        raw = self.model_.raw(matrix, thread_count(self.n_jobs) if matrix.shape[0] > 16 else 1)
         return raw if shift is None else raw + shift
 
     def _scores(self, X: Any, offset: Any) -> Array:
@@ -94,7 +107,7 @@ class TableEstimator(TableFitter):
         if type(X) is _ARRAY and offset is None and X.size == getattr(self, "n_features_in_", None):
             shortcut = self.model_.shortcut
             if shortcut and X.shape == shortcut[0] and X.dtype in _FLOATS and X.flags.c_contiguous:
-                if not (self.uses_offset_ or self.schema_.special):
+                if not (self.uses_offset_ or self.offset_columns_ or self.schema_.special):
                     raw = shortcut[1].copy()
                     walk(shortcut[2], X, raw)
                     return raw
@@ -102,7 +115,7 @@ class TableEstimator(TableFitter):
 
     def _staged_raw(self, X: Any, offset: Any) -> Iterator[Array]:
         matrix = self._encode(X)
-        shift = self._offset(offset, matrix.shape[0])
+        shift = self._total_offset(matrix, offset)
         return (raw if shift is None else raw + shift for raw in self.model_.staged_raw(matrix))
 
     def _calibration(self, coverage: float) -> Calibration:

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 import stagewise
-from stagewise.boosting import intervals
+from stagewise.boosting.calibration.choice import calibrate, corrected
 from stagewise.boosting.imprint import Imprint
 from stagewise.boosting.journal import Journal
 from stagewise.boosting.oversight import Oversight, Progress
@@ -23,6 +23,7 @@ from stagewise.distributed import is_dask
 from stagewise.estimators.checkpoints import data_fingerprint, open_checkpoint, settings_of
 from stagewise.estimators.folding import FoldPlan
 from stagewise.estimators.inputs import check_choice, check_number, seed_of
+from stagewise.estimators.offsets import find_offset_columns, separate_offsets
 from stagewise.estimators.persistence import Saveable, Unsaved
 from stagewise.estimators.preparation import Data, Preparation
 from stagewise.estimators.scorers import held_out_scorer
@@ -58,6 +59,7 @@ class TableFitter(Saveable, ABC):
         "history_",
         "notes_",
         "uses_offset_",
+        "offset_columns_",
         "calibration_",
         "held_out_",
         "imprint_",
@@ -69,6 +71,8 @@ class TableFitter(Saveable, ABC):
     scoring: Any
     cv: Any
     categorical_features: Any
+    exposure: Any
+    offset: Any
     monotonic_cst: Any
     handle_unknown: str
     random_state: Any
@@ -126,6 +130,11 @@ class TableFitter(Saveable, ABC):
     def _boost(self, problem: Problem, schema: Schema, plan: FoldPlan, oversight: Oversight) -> Result:
         """Fit the model."""
 
+    @property
+    def _stops_itself(self) -> bool:
+        """Whether held-out rows choose the number of rounds."""
+        return True
+
     def _known_schema(self, preparation: Preparation) -> Schema:
         return preparation.schema(self.categorical_features, self.monotonic_cst)
 
@@ -151,7 +160,9 @@ class TableFitter(Saveable, ABC):
         began = time.monotonic() - spent
         preparation = Preparation(data, is_classifier(self), self.class_weight)
         schema, loss = self._known_schema(preparation), self._make_loss(preparation)
-        problem = preparation.problem(schema, loss, type(self).__name__)
+        columns = find_offset_columns(schema, self.exposure, self.offset)
+        given = preparation.problem(schema, loss, type(self).__name__)
+        problem = separate_offsets(given, schema, columns)
         scorer = held_out_scorer(self.scoring, preparation, problem, schema)
         screened = self._screen(schema, problem)
         schema, problem = screened.schema, screened.problem
@@ -160,18 +171,21 @@ class TableFitter(Saveable, ABC):
         oversight.journal = journal(data_fingerprint(problem)) if journal else None
         plan = FoldPlan(problem, preparation, self.cv, scorer, seed)
         result = self._boost(problem, schema, plan, oversight)
+        result = corrected(result, given.weights, self._stops_itself, threads)
         held_out = _held_out(result, preparation, oversight)
         schema, result.model, held_out["calibration_"] = prune(
             schema, result.model, held_out["calibration_"], self.handle_unknown == "error"
         )
-        if screened.blanked or schema is not screened.schema:  # a table is recognised as the model reads it
+        # A table is recognised as the model reads it.
+        if columns or screened.blanked or schema is not screened.schema:
             problem = preparation.encoded_by(schema, problem)
         fitted = {
             **result.attributes(schema.sources),
             "schema_": schema,
             "n_features_in_": schema.width,
             "notes_": screened.notes + plan.notes + result.notes,
-            "uses_offset_": problem.offset is not None,
+            "uses_offset_": given.offset is not None,
+            "offset_columns_": columns,
             "imprint_": Imprint.of(problem, preparation.keep(preparation.numbers), preparation.total),
             **held_out,
         }
@@ -210,10 +224,7 @@ def _held_out(result: Result, preparation: Preparation, oversight: Oversight) ->
     if not judges.total:
         return {"held_out_": None, "calibration_": None}
     rows, scores = mean_by_row(judges, result.scores)
-    if preparation.classifier:
-        calibration = intervals.calibrate_classes(judges, result.scores)
-    else:
-        calibration = intervals.calibrate_intervals(judges, rows, scores, result.importances, oversight)
+    calibration = calibrate(result, preparation.classifier, oversight.threads)
     own = rows < judges.problem.size
     if preparation.peers.count > 1:
         count = preparation.peers.reduce(np.array([np.count_nonzero(own) * len(scores)]))[0]

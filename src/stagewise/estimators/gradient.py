@@ -10,10 +10,12 @@ from stagewise.boosting.oversight import Oversight, Schedule
 from stagewise.boosting.problem import Problem
 from stagewise.boosting.pruning import features_in_use
 from stagewise.boosting.results import Result
+from stagewise.boosting.thin_levels import has_thin_levels
 from stagewise.estimators.constraints import interaction_sets, monotone_directions
 from stagewise.estimators.fitted import TableEstimator
 from stagewise.estimators.folding import FoldPlan
 from stagewise.estimators.inputs import check_integer, check_number
+from stagewise.estimators.offsets import find_offset_columns
 from stagewise.estimators.preparation import Preparation
 from stagewise.estimators.screening import Screened, screen
 from stagewise.estimators.tabular import TableClassifier, TableRegressor
@@ -47,6 +49,8 @@ class _GradientBoosting(TableEstimator):
     monotonic_cst: Any = None
     interaction_cst: Any = None
     categorical_features: Any = None
+    exposure: str | int | None = None
+    offset: str | int | None = None
     handle_unknown: str = "missing"
     warm_start: bool = False
     random_state: Any = 0
@@ -68,6 +72,10 @@ class _GradientBoosting(TableEstimator):
             check_number(name, getattr(self, name), zero=True)
 
     @property
+    def _stops_itself(self) -> bool:
+        return isinstance(self.n_estimators, str) or self.n_iter_no_change is not None
+
+    @property
     def _continues(self) -> bool:
         return bool(self.warm_start) and "model_" in vars(self)
 
@@ -76,6 +84,8 @@ class _GradientBoosting(TableEstimator):
             return super()._known_schema(preparation)
         if not np.array_equal(preparation.classes, vars(self).get("classes_")):  # type: ignore[arg-type]
             raise ValueError("warm_start needs the same classes as the earlier fit.")
+        if find_offset_columns(self.schema_, self.exposure, self.offset) != self.offset_columns_:
+            raise ValueError("warm_start needs the same exposure and offset columns as the earlier fit.")
         return self._with_new_levels(preparation)
 
     def _with_new_levels(self, preparation: Preparation) -> Schema:
@@ -143,6 +153,8 @@ class _GradientBoosting(TableEstimator):
         ):
             raise ValueError("warm_start needs the same kind of loss and target as the earlier fit.")
         recipe = self._recipe(schema, plan.seed, 0 if earlier is None else earlier.forest.round_count)
+        if has_thin_levels(problem):
+            recipe = replace(recipe, settings=replace(recipe.settings, one_hot=MOST_BINS))
         rows = problem.rows.total
         if self.cv is None and recipe.schedule.patience == np.inf:
             judges = plan.none()

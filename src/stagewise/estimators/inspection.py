@@ -22,7 +22,8 @@ class Inspectable(TableEstimator):
         """Shapley values, shape (rows, columns + 1). The last is the base value, the same for every row.
 
         A row sums to `predict_raw`. Several classes, targets or quantiles add a last axis. An `offset`
-        gets a column of its own, just before the base value.
+        gets a column of its own, just before the base value. An exposure or offset column of X gets
+        what it adds to the score.
         """
         from stagewise.boosting.attribution import attribute
 
@@ -38,6 +39,8 @@ class Inspectable(TableEstimator):
         out = np.empty((rows, columns, outputs))
         threads = thread_count(self.n_jobs)
         out[:, -1] = attribute(self.model_, self.schema_.sources, matrix, out[:, :width], threads)
+        for role, term in self.offset_columns_.terms(self.schema_, matrix).items():
+            out[:, self.offset_columns_.positions[role]] += term[:, None]
         if shift is not None:
             out[:, width] = shift.T
         return out[:, :, 0] if outputs == 1 else out

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 
-from stagewise.boosting.intervals import centres
+from stagewise.boosting.calibration.intervals import IntervalCalibration
+from stagewise.boosting.calibration.sets import SetCalibration
 from stagewise.distributed import is_dask
 from stagewise.estimators.inspection import Inspectable
 from stagewise.estimators.lazy import lazy_for_dask, lazy_score
@@ -49,12 +49,10 @@ class TableRegressor(RegressorMixin, Inspectable):
     def predict_interval(self, X: Any, coverage: float = 0.9, offset: Any = None) -> Array:
         """Conformal intervals of shape (rows, 2), or (rows, 2, targets). They widen where the noise does."""
         matrix = self._encode(X)
-        calibration, centre = (
-            self._calibration(coverage),
-            centres(self.model_.link, self._raw(matrix, offset)),
-        )
-        bounds = calibration.interval(matrix, centre, coverage, thread_count(self.n_jobs))
-        bounds = bounds.clip(min=0) if self.model_.link == "log" else bounds
+        calibration = self._calibration(coverage)
+        assert not isinstance(calibration, SetCalibration)
+        raw = self._raw(matrix, offset)
+        bounds = calibration.intervals(matrix, self.model_.link, raw, coverage, thread_count(self.n_jobs))
         return bounds[:, :, 0] if bounds.shape[2] == 1 else bounds
 
 
@@ -112,9 +110,13 @@ class TableClassifier(ClassifierMixin, Inspectable):
 
     @lazy_for_dask
     def predict_set(self, X: Any, coverage: float = 0.9, offset: Any = None) -> Array:
-        """Conformal sets: a mask with a column for each of `classes_`. The likeliest class is always in."""
+        """Conformal sets that cover each class: a mask with a column for each of `classes_`.
+
+        The likeliest class is always in.
+        """
         chances = self.predict_proba(X, offset)
         if self.model_.link != "softmax" and len(self.model_.base) > 1:
             raise ValueError("Prediction sets need a single column of labels.")
-        least = self._calibration(coverage).least_probability(coverage)
-        return chances >= np.minimum(least, chances.max(axis=1, keepdims=True))
+        calibration = self._calibration(coverage)
+        assert not isinstance(calibration, IntervalCalibration)
+        return calibration.sets(chances, coverage)

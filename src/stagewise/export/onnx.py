@@ -55,6 +55,10 @@ def _raw_scores(graph: Graph, model: TableEstimator) -> Value:
     raw = graph("Sum", forest_scores(features, parts.forest), parts.base)
     if parts.smoother is not None:
         raw = graph("Add", raw, smoother_scores(features, parts.smoother))
+    for role, feature in model.offset_columns_.features(model.schema_).items():
+        values = features.value(feature)
+        term = graph("Log", values) if role == "exposure" else values
+        raw = graph("Add", raw, graph("Unsqueeze", term, [1]))
     if not model.uses_offset_:
         return raw
     shape = [outputs] if outputs > 1 else []

@@ -110,3 +110,20 @@ add_field("column", "zone", "UTC")  # calendar parts were in UTC, and so were ti
 add_field("column", "matching", "exact")
 add_field("column", "ranked", False)
 add_field("schema", "cleaning", None)
+
+
+@upgrades("calibration")
+def _group_noise_model(old: RawRecord) -> RawRecord:
+    fields = dict(old.fields)
+    noise = {"forest": fields.pop("noise"), "features": fields.pop("features")}
+    return RawRecord("calibration", {**fields, "noise": RawRecord("noise_model", noise)})
+
+
+@upgrades("estimator")
+def _add_offset_columns(old: RawRecord) -> RawRecord:
+    """A format-1 model took its offset as an argument only."""
+    fitted = old.fields["fitted"]
+    if "uses_offset_" not in fitted:
+        return old
+    columns = RawRecord("offset_columns", {"exposure": None, "offset": None})
+    return RawRecord("estimator", {**old.fields, "fitted": {**fitted, "offset_columns_": columns}})
