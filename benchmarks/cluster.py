@@ -82,9 +82,9 @@ def time_fits(client: Client, names: list[str], rows: int, rounds: int) -> None:
 
 def count_messages() -> int:
     """On a worker: how many messages it has sent since the last call."""
-    from stagewise.distributed.station import Station
+    from stagewise.distributed.allreduce import AllReduce
 
-    kind: Any = Station
+    kind: Any = AllReduce
     before, kind.sent = getattr(kind, "sent", 0), 0
     kind.plain_send = getattr(kind, "plain_send", kind.send)
 
@@ -116,7 +116,7 @@ def measure_traffic(client: Client, rows: int) -> None:
 
 def measure_latency(client: Client) -> None:
     from stagewise.distributed import driver
-    from stagewise.distributed.partitions import Table
+    from stagewise.distributed.partitions import PartitionedTable
 
     def median_ms(call: Callable[[], Any]) -> float:
         stamps = [(call(), time.perf_counter())[1] for _ in range(200)]
@@ -130,7 +130,7 @@ def measure_latency(client: Client) -> None:
         return {name: median_ms(call) for name, call in calls.items()}
 
     print_header(["Exchange", "Median, ms"])
-    table = Table({"X": spread(client, np.zeros((PARTITIONS, 1)))})
+    table = PartitionedTable({"X": spread(client, np.zeros((PARTITIONS, 1)))})
     for row in driver.run(client, [table], work, {"nothing": lambda: None}, None).items():
         print_row(row)
 

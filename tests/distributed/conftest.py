@@ -36,12 +36,12 @@ def leftovers(client):
     """A function that lists what fits have left on the scheduler and the workers."""
 
     def on_worker(dask_worker):
-        from stagewise.distributed.station import _stations
+        from stagewise.distributed.allreduce import _open_fits
 
         threads = [thread.name for thread in threading.enumerate() if thread.name.startswith("stagewise")]
         handlers = [name for name in dask_worker.handlers if "stagewise" in name]
         links = [name for name in dask_worker._comms.values() if name == "stagewise"]
-        return [*dask_worker.data, *dask_worker.state.tasks, *_stations, *threads, *handlers, *links]
+        return [*dask_worker.data, *dask_worker.state.tasks, *_open_fits, *threads, *handlers, *links]
 
     def find():
         found = [item for items in client.run(on_worker).values() for item in items]

@@ -47,11 +47,11 @@ def assert_same(ours, local, table):
 
 
 @pytest.mark.parametrize("homes", [[0], [2, 1], [0, 1, 2, 0, 2, 2, 1]])
-@pytest.mark.parametrize("rows_per_holder", [1, 10_000])
+@pytest.mark.parametrize("rows_per_thread", [1, 10_000])
 def test_any_workers_threads_and_partitions_give_the_local_model(
-    client, table, homes, rows_per_holder, monkeypatch
+    client, table, homes, rows_per_thread, monkeypatch
 ):
-    monkeypatch.setattr(driver, "ROWS_PER_HOLDER", rows_per_holder)
+    monkeypatch.setattr(driver, "ROWS_PER_THREAD", rows_per_thread)
     cuts = np.sort(np.random.default_rng(len(homes)).integers(len(table), size=len(homes) - 1))
     model = GradientBoostingRegressor(subsample=0.7, max_features=0.6, **SMALL)
     assert_same(fit(model, spread(client, split(table, *cuts), homes)), fit(model, table), table)
@@ -200,14 +200,14 @@ def test_bytes_for_each_tree_do_not_grow_with_the_rows(client):
     def count_bytes():
         import pickle
 
-        from stagewise.distributed.station import Station
+        from stagewise.distributed.allreduce import AllReduce
 
         def send(self, target, value):
-            Station.counted += len(pickle.dumps(value))
-            Station.plain_send(self, target, value)
+            AllReduce.counted += len(pickle.dumps(value))
+            AllReduce.plain_send(self, target, value)
 
-        Station.plain_send = getattr(Station, "plain_send", Station.send)
-        before, Station.counted, Station.send = getattr(Station, "counted", 0), 0, send
+        AllReduce.plain_send = getattr(AllReduce, "plain_send", AllReduce.send)
+        before, AllReduce.counted, AllReduce.send = getattr(AllReduce, "counted", 0), 0, send
         return before
 
     def sent(rows, rounds):

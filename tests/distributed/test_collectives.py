@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from stagewise.distributed import driver
-from stagewise.distributed.partitions import Table
+from stagewise.distributed.partitions import PartitionedTable
 
 CLUSTER = {"n_workers": 7, "threads_per_worker": 3, "processes": False, "protocol": "tcp://"}
 
@@ -18,26 +18,26 @@ def placed(client, blocks):
             np.arange(start, start := start + rows)[:, None], workers=[workers[home]], hash=False
         )
         parts.append(da.from_delayed(future, (rows, 1), int))
-    return Table({"X": da.concatenate(parts)})
+    return PartitionedTable({"X": da.concatenate(parts)})
 
 
 @settings(derandomize=True, max_examples=8, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.lists(st.tuples(st.integers(0, 6), st.integers(0, 9)), min_size=1, max_size=14))
 @pytest.mark.filterwarnings("ignore:Do not use the `random` module")  # Dask's threads do
 @pytest.mark.parametrize("everywhere", [False, True])
-def test_every_row_has_one_holder_and_all_holders_agree(client, monkeypatch, everywhere, blocks):
-    monkeypatch.setattr(driver, "ROWS_PER_HOLDER", 2)
+def test_every_row_has_one_thread_and_all_threads_agree(client, monkeypatch, everywhere, blocks):
+    monkeypatch.setattr(driver, "ROWS_PER_THREAD", 2)
     blocks = blocks + [(home, 1) for home in range(7 * everywhere)]
 
-    def work(shares, holder, spent):
+    def work(shares, peers, spent):
         numbers = shares[0].numbers
         assert (
             np.array_equal(shares[0].whole("X")[:, 0], numbers) and (np.diff(numbers.astype(int)) > 0).all()
         )
-        seen = holder.reduce(np.bincount(numbers, minlength=10_000))
-        rounded = holder.reduce(np.random.default_rng(holder.rank).normal(size=50))
-        top = holder.reduce(np.array([holder.rank]), np.maximum)
-        return holder.gather((holder.rank, seen.tolist(), rounded.tolist(), top.tolist()))
+        seen = peers.reduce(np.bincount(numbers, minlength=10_000))
+        rounded = peers.reduce(np.random.default_rng(peers.rank).normal(size=50))
+        top = peers.reduce(np.array([peers.rank]), np.maximum)
+        return peers.gather((peers.rank, seen.tolist(), rounded.tolist(), top.tolist()))
 
     ranks, *views = zip(*driver.run(client, [placed(client, blocks)], work, {}, None), strict=True)
     seen, rounded, top = (view[0] for view in views)
@@ -48,23 +48,23 @@ def test_every_row_has_one_holder_and_all_holders_agree(client, monkeypatch, eve
 
 
 @pytest.mark.parametrize("culprit", [0, 4, 8])
-def test_one_holder_fails_while_the_others_wait(client, monkeypatch, culprit):
-    monkeypatch.setattr(driver, "ROWS_PER_HOLDER", 1)
+def test_one_thread_fails_while_the_others_wait(client, monkeypatch, culprit):
+    monkeypatch.setattr(driver, "ROWS_PER_THREAD", 1)
 
-    def work(shares, holder, spent):
-        if holder.rank == culprit:
-            raise KeyError(f"holder {culprit}")
-        holder.gather(None)
+    def work(shares, peers, spent):
+        if peers.rank == culprit:
+            raise KeyError(f"rank {culprit}")
+        peers.gather(None)
 
-    with pytest.raises(KeyError, match=f"holder {culprit}"):
+    with pytest.raises(KeyError, match=f"rank {culprit}"):
         driver.run(client, [placed(client, [(0, 3), (1, 3), (2, 3)])], work, {}, None)
 
 
-@pytest.mark.parametrize(("threads", "holders"), [(None, 6), (2, 4)])
-def test_a_worker_hosts_a_holder_for_each_thread(client, monkeypatch, threads, holders):
-    monkeypatch.setattr(driver, "ROWS_PER_HOLDER", 1)
+@pytest.mark.parametrize(("threads", "count"), [(None, 6), (2, 4)])
+def test_a_worker_divides_its_rows_among_its_threads(client, monkeypatch, threads, count):
+    monkeypatch.setattr(driver, "ROWS_PER_THREAD", 1)
     table = placed(client, [(0, 12), (1, 1), (1, 11)])
     sizes = driver.run(
         client, [table], lambda shares, peers, _: peers.gather(len(shares[0].numbers)), {}, threads
     )
-    assert sizes == [24 // holders] * holders
+    assert sizes == [24 // count] * count

@@ -92,7 +92,8 @@ def _load(client: Any, file: TableFile, roles: Roles) -> Training:
 
 def _survey(file: TableFile, roles: Roles) -> tuple[Reading, list[str]]:
     """One worker passes over all files, just as a local fit does, and brings back its remarks."""
-    logger, remarks = logging.getLogger("stagewise"), logging.handlers.BufferingHandler(10_000)
+    logger = logging.getLogger("stagewise")
+    remarks = logging.handlers.BufferingHandler(10_000)
     logger.addHandler(remarks)
     try:
         return survey(file, roles), [record.getMessage() for record in remarks.buffer]
@@ -106,12 +107,14 @@ def _read(number: int, surveyed: tuple[Reading, list[str]]) -> Part:
     def exactly(kind: pa.DataType) -> Any:  # pandas' own types would turn whole numbers with gaps into floats
         return None if pa.types.is_floating(kind) or pa.types.is_dictionary(kind) else pd.ArrowDtype(kind)
 
-    reading, roles = surveyed[0], surveyed[0].roles
+    reading = surveyed[0]
+    roles = surveyed[0].roles
     batches = reading.batches([*reading.features, *roles.apart], reading.file.part(number))
     if not (found := list(filter(len, batches))):
         return {}
     table = reading.respelled(pa.concat_tables(found))
-    y, classes = reading.target(table), reading.classes
+    y = reading.target(table)
+    classes = reading.classes
     vectors = {
         "y": y.T if classes is None else classes[y[0]],
         "sample_weight": roles.weights(table),

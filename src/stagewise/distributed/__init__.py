@@ -1,4 +1,4 @@
-"""Dask workers as holders of rows. The modules here import Dask; this one does not."""
+"""Fitting and predicting on Dask collections. The modules here import Dask; this one does not."""
 
 from typing import Any
 

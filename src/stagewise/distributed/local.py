@@ -8,7 +8,13 @@ import dask
 import numpy as np
 from dask.optimization import cull
 
-from stagewise.distributed.partitions import Mark, Share, Table, check_unchanged, mark
+from stagewise.distributed.partitions import (
+    LocalRows,
+    PartitionedTable,
+    PartitionSummary,
+    check_unchanged,
+    summarize,
+)
 
 
 def _compute(graph: dict[Any, Any], keys: list[Any]) -> Any:
@@ -20,27 +26,27 @@ class _Recomputed:
     """Partitions that are computed again for each pass over them."""
 
     graph: dict[Any, Any]
-    marks: list[tuple[Any, Mark]]
+    summaries: list[tuple[Any, PartitionSummary]]
 
     def __iter__(self) -> Iterator[Any]:
-        for key, known in self.marks:
+        for key, known in self.summaries:
             (piece,) = _compute(self.graph, [key])
-            check_unchanged(known, mark(piece))
+            check_unchanged(known, summarize(piece))
             yield piece
 
 
-def whole_share(table: Table) -> Share:
+def all_rows(table: PartitionedTable) -> LocalRows:
     """All rows. The columns beside the features are kept in memory, and the features are not."""
     graph = dict(table.graph)
-    marks: dict[str, list[Mark]] = {name: [] for name in table.keys}
+    summaries: dict[str, list[PartitionSummary]] = {name: [] for name in table.keys}
     kept: dict[str, Any] = {name: [] for name in table.keys if name != table.first}
     for keys in zip(*table.keys.values(), strict=True):
         for name, piece in zip(table.keys, _compute(graph, list(keys)), strict=True):
-            marks[name].append(mark(piece))
+            summaries[name].append(summarize(piece))
             if name in kept and len(piece):
                 kept[name].append(piece.copy())  # a view could keep the features alive
-    rows = table.starts(marks)[-1]
-    features = zip(table.keys[table.first], marks[table.first], strict=True)
+    rows = table.starts(summaries)[-1]
+    features = zip(table.keys[table.first], summaries[table.first], strict=True)
     kept[table.first] = _Recomputed(graph, [(key, found) for key, found in features if found.rows])
     kept |= {name: [column] for name, column in table.in_memory.items()}
-    return Share(kept, table.blanks, np.arange(rows, dtype=np.uint32))
+    return LocalRows(kept, table.blanks, np.arange(rows, dtype=np.uint32))

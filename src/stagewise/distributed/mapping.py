@@ -11,7 +11,13 @@ import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
-from stagewise.distributed.partitions import Table, check_aligned, is_dask_frame, mark, may_reorder
+from stagewise.distributed.partitions import (
+    PartitionedTable,
+    check_aligned,
+    is_dask_frame,
+    may_reorder,
+    summarize,
+)
 from stagewise.runtime.arrays import Array
 
 RowFunction = Callable[..., Array]
@@ -22,7 +28,7 @@ def map_rows(function: RowFunction, columns: Mapping[str, Any], label: str) -> d
 
     It is called at once with no rows, for the result's shape and type, and is sent to each worker once.
     """
-    table = Table(columns)
+    table = PartitionedTable(columns)
     blank = function(**table.blanks)
     given = {name: column for name, column in columns.items() if column is not None}
     if all(map(is_dask_frame, given.values())) and may_reorder(given[table.first]):
@@ -34,11 +40,13 @@ def _apply(function: RowFunction, number: int, names: str, *pieces: Any) -> Arra
     """Call `function` on partition `number` of each column. `names` is text, so that Dask leaves it be."""
     columns = dict(zip(names.split(), pieces, strict=True))
     if len(columns) > 1:
-        check_aligned(number, {name: mark(piece) for name, piece in columns.items()})
+        check_aligned(number, {name: summarize(piece) for name, piece in columns.items()})
     return function(**columns)
 
 
-def _map_table(function: RowFunction, table: Table, features: Any, blank: Array, label: str) -> da.Array:
+def _map_table(
+    function: RowFunction, table: PartitionedTable, features: Any, blank: Array, label: str
+) -> da.Array:
     """Add a task for each partition to the table's graph."""
     sizes: Any = features.chunks[0] if isinstance(features, da.Array) else (np.nan,) * table.count
     pieces = dict(table.keys)

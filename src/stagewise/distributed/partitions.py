@@ -16,11 +16,11 @@ from stagewise.distributed import is_dask
 from stagewise.runtime.arrays import Array
 from stagewise.tables.containers import as_vector, check_two_dimensions, is_sparse, open_container, row_count
 
-_MARKED_ROWS = 16  # enough to notice another order, and quick to hash
+_SUMMARY_ROWS = 16  # enough to notice another order, and quick to hash
 _REORDERING_STEP = re.compile("Merge|Join|Shuffle")  # Dask does not export the classes of these steps
 
 
-class Mark(NamedTuple):
+class PartitionSummary(NamedTuple):
     """What tells one partition from another: its length, a hash of its index, and one of a few rows."""
 
     rows: int
@@ -28,28 +28,32 @@ class Mark(NamedTuple):
     content: int
 
 
-def mark(piece: Any) -> Mark:
+def summarize(piece: Any) -> PartitionSummary:
+    """Summarize one partition."""
     if is_sparse(piece):
         raise TypeError(
             "Dask arrays must have dense blocks. Use X.map_blocks(lambda block: block.toarray())."
         )
-    rows, labels = row_count(piece), None
+    rows = row_count(piece)
+    labels = None
     if rows and hasattr(piece, "iloc"):
         from pandas.util import hash_pandas_object
 
         labels = zlib.crc32(hash_pandas_object(piece.index).to_numpy().tobytes())
-    few = cut(piece, slice(None, None, 1 + rows // _MARKED_ROWS))
-    cells = open_container(few).cells(exact=True) if len(getattr(few, "shape", ())) == 2 else np.asarray(few)
-    return Mark(rows, labels, zlib.crc32(repr(cells.tolist()).encode()))
+    few = cut(piece, slice(None, None, 1 + rows // _SUMMARY_ROWS))
+    is_table = len(getattr(few, "shape", ())) == 2
+    cells = open_container(few).cells(exact=True) if is_table else np.asarray(few)
+    return PartitionSummary(rows, labels, zlib.crc32(repr(cells.tolist()).encode()))
 
 
 def cut(piece: Any, rows: slice) -> Any:
+    """Take rows by position from a dataframe, a series or an array."""
     return getattr(piece, "iloc", piece)[rows]
 
 
-def check_aligned(number: int, marks: Mapping[str, Mark]) -> None:
+def check_aligned(number: int, summaries: Mapping[str, PartitionSummary]) -> None:
     """Refuse one partition of several collections, unless it holds the same rows in each."""
-    (first, ours), *others = marks.items()
+    (first, ours), *others = summaries.items()
     for name, theirs in others:
         if theirs.rows != ours.rows:
             raise _misaligned(first, name, f"partition {number} has {ours.rows:,} and {theirs.rows:,} rows")
@@ -61,6 +65,7 @@ def check_aligned(number: int, marks: Mapping[str, Mark]) -> None:
 
 
 def check_unchanged(before: Any, after: Any) -> None:
+    """Raise unless two summaries of the same partitions agree."""
     if before != after:
         raise RuntimeError(
             "A partition came out differently when it was computed again, as after a shuffle or an unseeded "
@@ -122,7 +127,7 @@ def _check_no_positions(columns: Mapping[str, Any]) -> None:
         )
 
 
-class Table:
+class PartitionedTable:
     """Features, and by name the columns beside them. A column in memory is cut to match the partitions."""
 
     def __init__(self, columns: Mapping[str, Any]) -> None:
@@ -154,13 +159,14 @@ class Table:
     def graph(self) -> HighLevelGraph:
         return HighLevelGraph.merge(*(source.dask for source in self.sources))
 
-    def starts(self, marks: Mapping[str, Sequence[Mark]]) -> list[int]:
+    def starts(self, summaries: Mapping[str, Sequence[PartitionSummary]]) -> list[int]:
         """Check that the partitions line up. Return each one's first row, and then the number of rows."""
         for number in range(self.count):
-            check_aligned(number, {name: marks[name][number] for name in self.keys})
-        return self.starts_of([found.rows for found in marks[self.first]])
+            check_aligned(number, {name: summaries[name][number] for name in self.keys})
+        return self.starts_of([found.rows for found in summaries[self.first]])
 
     def starts_of(self, sizes: Sequence[int]) -> list[int]:
+        """Check the columns in memory against partitions of these sizes, and return their bounds."""
         starts = np.cumsum([0, *sizes]).tolist()
         for name, column in self.in_memory.items():
             if len(column) != starts[-1]:
@@ -172,8 +178,8 @@ class Table:
 
 
 @dataclass
-class Share:
-    """One holder's rows of a table: the pieces of each column, and the rows' rising places in the table."""
+class LocalRows:
+    """One thread's rows of a table: the pieces of each column, and the rows' rising places in the table."""
 
     pieces: dict[str, Iterable[Any]]
     blanks: dict[str, Any]

@@ -24,12 +24,12 @@ from stagewise.storage.archive import read_archive, write_archive
 
 INTERVAL = 5.0
 """Seconds between writes, at least."""
-_CHUNK = 2**20
-_MOST_FOLDS = 100_000
+_CHUNK = 2**20  # values hashed at a time, to bound the memory
+_MOST_FOLDS = 100_000  # a file that claims more is damaged
 
 
 def data_fingerprint(problem: Problem) -> str:
-    """The same for the same rows in the same order, however they are divided among holders."""
+    """The same for the same rows in the same order, however they are divided among workers."""
     offsets: Any = [] if problem.offset is None else problem.offset
     columns = row_hashes(problem), problem.weight, problem.groups, *offsets
     totals = np.array([0 if values is None else _checksum(values, problem.keys) for values in columns])

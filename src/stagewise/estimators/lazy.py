@@ -41,19 +41,22 @@ def lazy_for_dask(method: Method) -> Method:
 def _for_workers(model: Any) -> Any:
     """The model without its training rows' scores, and on one thread, since Dask runs tasks side by side."""
     light = copy.copy(model)
-    light.n_jobs, light.held_out_ = 1, None
+    light.n_jobs = 1
+    light.held_out_ = None
     return light
 
 
 def _judged(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Array:
     """Shape (rows, 3, targets): the weight, the truth, and how far the prediction is from it."""
-    predicted, truth = model.predict(X), read_target(y, len(X))
+    predicted = model.predict(X)
+    truth = read_target(y, len(X))
     if predicted.shape != truth.shape:
         raise ValueError(f"y has rows of shape {truth.shape[1:]}, but the predictions {predicted.shape[1:]}.")
     weight = check_weights(sample_weight, len(X))
     predicted, truth = np.atleast_2d(predicted.T, truth.T)
     if is_classifier(model):
-        truth, predicted = (predicted == truth).all(axis=0, keepdims=True), 0
+        truth = (predicted == truth).all(axis=0, keepdims=True)
+        predicted = 0
     parts = np.broadcast_arrays(1.0 if weight is None else weight, truth, truth - predicted)
     return np.array(parts, np.float64).transpose(2, 0, 1)
 
@@ -68,5 +71,6 @@ def lazy_score(model: Any, X: Any, y: Any, sample_weight: Any) -> Any:
     mean = (weight * truth).sum(axis=0) / weight.sum(axis=0)
     if is_classifier(model):
         return mean[0]
-    error, spread = (weight * miss**2).sum(axis=0), (weight * (truth - mean) ** 2).sum(axis=0)
+    error = (weight * miss**2).sum(axis=0)
+    spread = (weight * (truth - mean) ** 2).sum(axis=0)
     return np.where(spread > 0, 1 - error / np.where(spread > 0, spread, 1), error == 0).mean()

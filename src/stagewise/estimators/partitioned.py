@@ -11,9 +11,9 @@ from typing import Any
 from stagewise.boosting.journal import Journal
 from stagewise.boosting.oversight import Progress
 from stagewise.distributed import driver
-from stagewise.distributed.holders import Holder
-from stagewise.distributed.local import whole_share
-from stagewise.distributed.partitions import Share, Table
+from stagewise.distributed.local import all_rows
+from stagewise.distributed.partitions import LocalRows, PartitionedTable
+from stagewise.distributed.worker import WorkerPeers
 from stagewise.estimators.fitting import Callback, Opener, TableFitter
 from stagewise.estimators.preparation import Data, Pieces, validation_parts
 from stagewise.runtime.peers import ALONE, Peers
@@ -28,18 +28,18 @@ def learn_partitions(
     """The fitted attributes, as `model._learn` gives them."""
     uniform = isinstance(data.sample_weight, Real) and float(data.sample_weight) > 0
     data = replace(data, sample_weight=None) if uniform else data
-    tables = [Table({name: getattr(data, name) for name in _TRAINING})]
+    tables = [PartitionedTable({name: getattr(data, name) for name in _TRAINING})]
     if data.eval_set is not None:
-        tables.append(Table(dict(zip(_VALIDATION, validation_parts(data.eval_set), strict=True))))
+        tables.append(PartitionedTable(dict(zip(_VALIDATION, validation_parts(data.eval_set), strict=True))))
     if (client := driver.current_client()) is None:
-        return model._learn(_data(list(map(whole_share, tables)), ALONE), callbacks, seed, opener)
+        return model._learn(_data(list(map(all_rows, tables)), ALONE), callbacks, seed, opener)
     services: dict[str, Any] = {"progress": _Listeners(callbacks)} if callbacks else {}
     if opener is not None:
         checkpoint = _Checkpoint(opener)
         services |= {"open": checkpoint.open, "write": checkpoint.write}
     sent: Any = copy.copy(model)
     sent.held_out_ = None
-    work = functools.partial(_learn_share, sent, seed, bool(callbacks), opener is not None)
+    work = functools.partial(_learn_on_worker, sent, seed, bool(callbacks), opener is not None)
     threads = model.n_jobs if model.n_jobs and model.n_jobs > 0 else None
     return driver.run(client, tables, work, services, threads)
 
@@ -53,7 +53,7 @@ class _Partitions(Pieces):
         return iter(self.pieces)
 
 
-def _data(shares: list[Share], peers: Peers) -> Data:
+def _data(shares: list[LocalRows], peers: Peers) -> Data:
     rows, *validation = shares
     X = _Partitions(rows.pieces["X"], (len(rows.numbers), rows.blanks["X"].shape[1]))
     columns: dict[str, Any] = {name: rows.vector(name) for name in _TRAINING[1:]}
@@ -64,25 +64,33 @@ def _data(shares: list[Share], peers: Peers) -> Data:
     return data
 
 
-def _learn_share(
-    model: TableFitter, seed: int, heard: bool, kept: bool, shares: list[Share], holder: Holder, spent: float
+def _learn_on_worker(
+    model: TableFitter,
+    seed: int,
+    has_callbacks: bool,
+    has_checkpoint: bool,
+    shares: list[LocalRows],
+    peers: WorkerPeers,
+    spent: float,
 ) -> dict[str, Any]:
-    """What each holder runs. The client has the callbacks if it is `heard`, and the checkpoint if `kept`."""
+    """Fit on one thread of a worker. Callbacks and the checkpoint, if there are any, are the client's."""
 
     def report(progress: Progress) -> bool:
-        return holder.rank == 0 and holder.ask("progress", next(counter), progress)
+        return peers.rank == 0 and peers.ask("progress", next(counter), progress)
 
     def write(passes: Any) -> None:
-        if holder.rank == 0:
-            holder.ask("write", passes)
+        if peers.rank == 0:
+            peers.ask("write", passes)
 
     def resume(fingerprint: str) -> Journal:
-        opened: Any = None if holder.rank else holder.ask("open", fingerprint)
-        known, interval = holder.gather(opened)[0]
+        opened: Any = None if peers.rank else peers.ask("open", fingerprint)
+        known, interval = peers.gather(opened)[0]
         return Journal(known, write, interval)
 
     counter = itertools.count()
-    return model._learn(_data(shares, holder), [report] * heard, seed, resume if kept else None, spent)
+    callbacks: list[Callback] = [report] if has_callbacks else []
+    opener = resume if has_checkpoint else None
+    return model._learn(_data(shares, peers), callbacks, seed, opener, spent)
 
 
 @dataclass

@@ -11,20 +11,20 @@ Item = TypeVar("Item")
 
 
 class Peers:
-    """Collective operations: every holder of rows makes the same calls in the same order.
+    """Collective operations: every worker makes the same calls in the same order.
 
-    This class is the holder that has all the rows. A cluster overrides `gather` and `reduce`. Several holders
+    This class is the worker that has all the rows. A cluster overrides `gather` and `reduce`. Several workers
     may be threads of one process, so none may hold a shared lock while it calls them.
     """
 
     count = 1
 
     def gather(self, item: Item) -> list[Item]:
-        """Every holder's item, in a fixed order."""
+        """Every worker's item, in a fixed order."""
         return [item]
 
     def reduce(self, array: Array, operation: np.ufunc = np.add) -> Array:
-        """Combine the holders' arrays, element by element."""
+        """Combine the workers' arrays, element by element."""
         return array
 
 
@@ -35,7 +35,8 @@ class collective_property(Generic[Item]):
     """A cached property that may wait for peers. Python 3.11's own holds one lock for all instances."""
 
     def __init__(self, compute: Callable[[Any], Item]) -> None:
-        self.compute, self.__doc__ = compute, compute.__doc__
+        self.compute = compute
+        self.__doc__ = compute.__doc__
 
     def __get__(self, instance: Any, owner: type | None = None) -> Item:
         if instance is None:

@@ -16,11 +16,13 @@ _LOW = 2**32 - 1
 
 @kernel
 def _accumulate(bits: Array, limbs: Array) -> None:
+    """Add floats, given as their bits, to the limbs that their exponents select."""
     for i in range(len(bits)):
         exponent = (bits[i] >> 52) & 2047
         sign = (bits[i] >> 63) | 1
         mantissa = (bits[i] & (2**52 - 1)) | (min(exponent, 1) << 52)
-        limb, shift = np.uint64(max(exponent, 1) >> 5), max(exponent, 1) & 31
+        limb = np.uint64(max(exponent, 1) >> 5)
+        shift = max(exponent, 1) & 31
         upper = mantissa >> (32 - shift)
         limbs[limb] += sign * ((mantissa << shift) & _LOW)
         limbs[limb + np.uint64(1)] += sign * (upper & _LOW)
@@ -31,6 +33,7 @@ def _accumulate(bits: Array, limbs: Array) -> None:
 
 @kernel
 def _round(limbs: Array) -> float:
+    """The float nearest to the sum of the limbs, within rounding."""
     total = 0.0
     for limb in range(_LIMBS - 2, -1, -1):
         if limbs[limb]:

@@ -36,7 +36,8 @@ _COMPARISONS = {
 
 class VectorType(types.Type):
     def __init__(self, dtype: Any, lanes: int) -> None:
-        self.dtype, self.lanes = dtype, lanes
+        self.dtype = dtype
+        self.lanes = lanes
         super().__init__(f"vector({dtype}, {lanes})")
 
 
@@ -48,6 +49,7 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def _as_vector(context: Any, builder: Any, value: Any, source: Any, kind: VectorType) -> Any:
+    """Repeat a scalar in every lane. A vector stays as it is."""
     if isinstance(source, VectorType):
         return value
     empty = ir.Constant(context.get_value_type(kind), ir.Undefined)
@@ -56,11 +58,21 @@ def _as_vector(context: Any, builder: Any, value: Any, source: Any, kind: Vector
 
 
 def _common(operands: Any) -> VectorType | None:
+    """The one vector type among the operands, or None."""
     kinds = {kind for kind in operands if isinstance(kind, VectorType)}
     return kinds.pop() if len(kinds) == 1 else None
 
 
+def _family(dtype: Any) -> int:
+    """0 for floats, 1 for signed and 2 for unsigned integers."""
+    if isinstance(dtype, types.Float):
+        return 0
+    return 1 if dtype in types.signed_domain else 2
+
+
 def _define(operation: Any) -> None:
+    """Teach Numba to type and to compile one operator on vectors."""
+
     @infer_global(operation)
     class Typing(AbstractTemplate):
         def generic(self, args: Any, keywords: Any) -> Any:
@@ -72,7 +84,7 @@ def _define(operation: Any) -> None:
     def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         kind = next(kind for kind in sig.args if isinstance(kind, VectorType))
         left, right = (_as_vector(context, builder, *pair, kind) for pair in zip(args, sig.args, strict=True))
-        family = 0 if isinstance(kind.dtype, types.Float) else 1 if kind.dtype in types.signed_domain else 2
+        family = _family(kind.dtype)
         if operation in _ARITHMETIC:
             return getattr(builder, _ARITHMETIC[operation][family])(left, right)
         compare = (builder.fcmp_ordered, builder.icmp_signed, builder.icmp_unsigned)[family]

@@ -17,7 +17,7 @@ from stagewise.runtime.jit import kernel
 from stagewise.runtime.threads import parallel_map
 from stagewise.runtime.vectors import peek, poke
 
-WIDTH = 8
+WIDTH = 8  # int64 cells in a cache line, and in the widest vector
 
 
 class DenseBins(NamedTuple):
@@ -45,6 +45,7 @@ class SparseBins(NamedTuple):
 
 @kernel
 def _transpose(columns: Array, start: int, stop: int, rows: Array) -> None:
+    """Copy the bins of rows `start` to `stop` from column-major to row-major order."""
     lanes, stride = columns.shape
     for first in range(start, stop, 64):
         for group in range(0, rows.shape[1], WIDTH):
@@ -81,7 +82,8 @@ class Layout:
 
         def fill(job: tuple[DenseBins, tuple[int, int], int, Array]) -> None:
             bins, (start, stop), first, block = job
-            low, high = max(start, first), min(stop, first + len(block))
+            low = max(start, first)
+            high = min(stop, first + len(block))
             if low < high:
                 self.search.fill(block, low - first, high - first, bins.columns, low - start)
                 _transpose(bins.columns, low - start, high - start, bins.rows)
@@ -93,7 +95,9 @@ class Layout:
         return list(shards)
 
     def _sparse(self, X: Matrix) -> SparseBins:
-        lanes, columns = X.indices, X.tocsc()
+        """Bin a CSR matrix whose columns are the lanes, both by row and by column."""
+        lanes = X.indices
+        columns = X.tocsc()
         cells = self.search.stored(X.data, lanes).astype(np.int64) * WIDTH
         cells += self.group_starts[lanes // WIDTH] + lanes % WIDTH
         column_lanes = np.repeat(np.arange(X.shape[1], dtype=np.int32), np.diff(columns.indptr))

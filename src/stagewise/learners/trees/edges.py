@@ -18,9 +18,12 @@ def _between(low: float, high: float) -> float:
 
 @kernel
 def _cut(values: Array, mass: Array, max_bins: int, edges: Array) -> int:
+    """Write the edges for sorted `values` of weight `mass`, and return their number. It overwrites both."""
     # Merge equal values, in place.
-    distinct, total = 0, 0.0
-    previous, held = np.nan, 0.0
+    distinct = 0
+    total = 0.0
+    previous = np.nan
+    held = 0.0
     for i in range(len(values)):
         value = values[i]
         if value != value:
@@ -33,14 +36,18 @@ def _cut(values: Array, mass: Array, max_bins: int, edges: Array) -> int:
         poke(mass, distinct - 1, held)
         previous = value
     # A value that fills a bin by itself gets one. The rest share the other bins evenly.
-    heavy, light_bins = (total / max_bins if distinct > max_bins else 0.0), max_bins
+    heavy = total / max_bins if distinct > max_bins else 0.0
+    light_bins = max_bins
     for i in range(distinct):
         if mass[i] >= heavy:
             total -= mass[i]
             light_bins -= 1
-    cuts, held, share = 0, 0.0, total / max(light_bins, 1)
+    cuts = 0
+    held = 0.0
+    share = total / max(light_bins, 1)
     for i in range(distinct - 1):
-        here, following = peek(mass, i), peek(mass, i + 1)
+        here = peek(mass, i)
+        following = peek(mass, i + 1)
         held += here
         if held >= share or here >= heavy or (following >= heavy and cuts + 2 * light_bins < 2 * max_bins):
             if cuts == max_bins - 1:
@@ -61,9 +68,11 @@ def find_edges(values: Array, weight: Array | None, max_bins: int) -> Array:
     With no more distinct values than bins, every midpoint is a threshold.
     """
     if weight is None:
-        ordered, mass = np.sort(values).astype(np.float64, copy=False), np.ones(len(values))
+        ordered = np.sort(values).astype(np.float64, copy=False)
+        mass = np.ones(len(values))
     else:
         order = np.argsort(values)
-        ordered, mass = values[order].astype(np.float64, copy=False), weight[order]
+        ordered = values[order].astype(np.float64, copy=False)
+        mass = weight[order]
     edges = np.empty(min(max_bins, len(values)))
     return edges[: _cut(ordered, mass, max_bins, edges)]

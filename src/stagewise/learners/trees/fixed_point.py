@@ -21,15 +21,16 @@ from stagewise.runtime.hashing import mix, uniform
 from stagewise.runtime.jit import inline, inner
 from stagewise.runtime.vectors import bump, poke
 
-_LEAST_BITS = 5  # for each row, in one plane
+_LEAST_BITS = 5  # with fewer for each row, one plane is too coarse to rank splits
 _DITHERED_BITS = 14  # with fewer than these, rounding is random so that it has no bias
-_BLOCK = 512
+_BLOCK = 512  # rows; three fields of them fit in `Rows.scratch`
 _MAGNITUDE = 2**63 - 1
-_SMALLEST = 1e-280
+_SMALLEST = 1e-280  # keeps the scale of all-zero derivatives finite
 
 
 @inline
 def _weight_of(weight: Array, active: Array, i: int) -> float:
+    """Row i's weight, or zero if it is not fitted."""
     return (weight[i] if len(weight) else 1.0) * active[i]
 
 
@@ -45,48 +46,65 @@ def measure(gradient: Array, hessian: Array, rows: Rows, unit_hessian: int, peak
     top_gradient = top_hessian = 0
     for i in range(len(gradient)):
         w = _weight_of(rows.weight, rows.active, i)
-        g, h = np.float64(_times(gradient[i], w)), np.float64(_times(1.0 if unit_hessian else hessian[i], w))
+        g = np.float64(_times(gradient[i], w))
+        h = np.float64(_times(1.0 if unit_hessian else hessian[i], w))
         top_gradient = max(top_gradient, g.view(np.int64) & _MAGNITUDE)
         top_hessian = max(top_hessian, h.view(np.int64) & _MAGNITUDE)
-    peaks[0], peaks[1] = top_gradient, top_hessian
+    peaks[0] = top_gradient
+    peaks[1] = top_hessian
 
 
 @inner
-def pack(c: Any, gradient: Array, hessian: Array, rows: Rows) -> int:
+def pack(control: Any, gradient: Array, hessian: Array, rows: Rows) -> int:
     """Choose the coding and fill `rows.words`. Return how many gradients were not rounded away."""
-    row_bits, plain = c.row_bits, c.unit_hessian > 1
-    c.count_bits = 0
-    if c.min_rows > 1 and not plain:
-        c.count_bits = min(row_bits, max(c.min_row_bits + 3, 63 - 2 * (row_bits + 7)))
-    hessian_bits = 0 if plain else (63 - c.count_bits) // 2 - row_bits
-    gradient_bits = 63 - 2 * row_bits - c.count_bits - hessian_bits
-    c.planes, c.gradient_shift = 1, row_bits + c.count_bits + hessian_bits
-    c.low_mask = (1 << c.gradient_shift) - 1
-    if c.attempt or c.skewed or min(gradient_bits, 63 if plain else hessian_bits) < _LEAST_BITS:
-        c.planes, c.gradient_shift, c.low_mask = 2, 0, _MAGNITUDE
-        gradient_bits, hessian_bits = 62 - row_bits, 0 if plain else 62 - row_bits - c.count_bits
+    row_bits = control.row_bits
+    plain = control.unit_hessian > 1
+    control.count_bits = 0
+    if control.min_rows > 1 and not plain:
+        control.count_bits = min(row_bits, max(control.min_row_bits + 3, 63 - 2 * (row_bits + 7)))
+    hessian_bits = 0 if plain else (63 - control.count_bits) // 2 - row_bits
+    gradient_bits = 63 - 2 * row_bits - control.count_bits - hessian_bits
+    control.planes = 1
+    control.gradient_shift = row_bits + control.count_bits + hessian_bits
+    control.low_mask = (1 << control.gradient_shift) - 1
+    if control.attempt or control.skewed or min(gradient_bits, 63 if plain else hessian_bits) < _LEAST_BITS:
+        control.planes = 2
+        control.gradient_shift = 0
+        control.low_mask = _MAGNITUDE
+        gradient_bits = 62 - row_bits
+        hessian_bits = 0 if plain else 62 - row_bits - control.count_bits
     gradient_steps = 2.0 ** min(gradient_bits, 52) - 2
     hessian_steps = 0.0 if plain else 2.0 ** min(hessian_bits, 52) - 3
-    gradient_scale = gradient_steps / max(c.top_gradient, _SMALLEST)
-    hessian_scale = hessian_steps / max(c.top_hessian, _SMALLEST)
-    c.gradient_unit = 1 / gradient_scale
-    c.hessian_unit = 1.0 if plain else 1 / (hessian_scale * (1 << c.count_bits))
-    c.count_mask = (1 << c.count_bits) - 1
-    c.sure_low = c.min_rows * (((int(hessian_steps) + 1) << c.count_bits) + 1 if c.count_bits else 1)
-    c.least_low = max(1, int(min(c.min_hessian / c.hessian_unit, 2.0**62)))
+    gradient_scale = gradient_steps / max(control.top_gradient, _SMALLEST)
+    hessian_scale = hessian_steps / max(control.top_hessian, _SMALLEST)
+    control.gradient_unit = 1 / gradient_scale
+    control.hessian_unit = 1.0 if plain else 1 / (hessian_scale * (1 << control.count_bits))
+    control.count_mask = (1 << control.count_bits) - 1
+    largest_low = ((int(hessian_steps) + 1) << control.count_bits) + 1 if control.count_bits else 1
+    control.sure_low = (
+        control.min_rows * largest_low
+    )  # a sum this large has enough rows, even if its count has wrapped
+    control.least_low = max(1, int(min(control.min_hessian / control.hessian_unit, 2.0**62)))
 
+    # Rounding adds a uniform number in [0, 1), hashed from the row's number, or else a half.
     spread, centre = (2.0**-32, 0.0) if gradient_bits < _DITHERED_BITS else (0.0, 0.5)
-    salt, count_bits, shift, unit = mix(c.seed, -1), c.count_bits, c.gradient_shift, c.unit_hessian
-    weight, active, numbers, resolved = rows.weight, rows.active, rows.numbers, 0
-    for plane in range(c.planes):
+    salt = mix(control.seed, -1)
+    count_bits = control.count_bits
+    shift = control.gradient_shift
+    unit = control.unit_hessian
+    weight = rows.weight
+    active = rows.active
+    numbers = rows.numbers
+    resolved = 0
+    for plane in range(control.planes):
         words = rows.words[plane]
-        keep_gradient, keep_low = -1 if plane == 0 else 0, -1 if plane == c.planes - 1 else 0
+        keep_gradient = -1 if plane == 0 else 0
+        keep_low = -1 if plane == control.planes - 1 else 0
         for i in range(len(gradient)):
             w = _weight_of(weight, active, i)
             key = np.uint32(np.uint32(numbers[i] ^ np.uint32(salt)) * np.uint32(0x9E3779B1))
-            noise = (
-                np.uint32(np.uint32(key ^ (key >> np.uint32(15))) * np.uint32(0x85EBCA6B)) * spread + centre
-            )
+            hashed = np.uint32(np.uint32(key ^ (key >> np.uint32(15))) * np.uint32(0x85EBCA6B))
+            noise = hashed * spread + centre
             g = np.int64(np.floor(_times(gradient[i], w) * gradient_scale + noise)) & keep_gradient
             h = _times(1.0 if unit else hessian[i], w) * hessian_scale
             low = (np.int64(h + noise if h > 0 else 0.0) << count_bits) + 1
@@ -96,20 +114,19 @@ def pack(c: Any, gradient: Array, hessian: Array, rows: Rows) -> int:
 
 
 @inner
-def draw_bag(c: Any, rows: Rows) -> int:
+def draw_bag(control: Any, rows: Rows) -> int:
     """List the rows that choose this tree's splits in `rows.members[0]`, and return how many there are."""
-    index, active, numbers, share, seed = (
-        rows.members,
-        rows.active,
-        rows.numbers,
-        c.subsample,
-        mix(c.seed, -2),
-    )
-    if share == 1 and c.all_active:
+    index = rows.members
+    active = rows.active
+    numbers = rows.numbers
+    share = control.subsample
+    seed = mix(control.seed, -2)
+    if share == 1 and control.all_active:
         for i in range(len(numbers)):
             poke(index, i, i)
         return len(numbers)
-    size, chosen = 0, rows.members[1]
+    size = 0
+    chosen = rows.members[1]
     for i in range(len(numbers)):
         chosen[i] = (uniform(seed, numbers[i]) < share) & active[i]
     for i in range(len(numbers)):
@@ -119,30 +136,42 @@ def draw_bag(c: Any, rows: Rows) -> int:
 
 
 @inline
-def fine_scale(c: Any, top: float) -> float:
+def fine_scale(control: Any, top: float) -> float:
     """A power of two that takes `top` as far as the sum over all rows allows."""
     exponent = (np.float64(max(top, _SMALLEST)).view(np.int64) >> 52) - 1022
-    return np.int64((1023 + 62 - c.row_bits - exponent) << 52).view(np.float64)
+    return np.int64((1023 + 62 - control.row_bits - exponent) << 52).view(np.float64)
 
 
 @inner
-def sum_leaves(c: Any, gradient: Array, hessian: Array, rows: Rows, leaves: Array, sums: Array) -> None:
+def sum_leaves(control: Any, gradient: Array, hessian: Array, rows: Rows, leaves: Array, sums: Array) -> None:
     """Add each row's derivatives and weight to its leaf's fine sums."""
-    weight, active, ordered, further = rows.weight, rows.active, rows.scratch, fine_scale(c, 1.0)
-    curved = not c.unit_hessian
+    weight = rows.weight
+    active = rows.active
+    ordered = rows.scratch
+    further = fine_scale(control, 1.0)
+    curved = not control.unit_hessian
     for first in range(0, len(gradient), _BLOCK):
         size = min(_BLOCK, len(gradient) - first)
-        found, weights, mask = leaves[first:], weight[first:], active[first:]
-        for plane in range(c.planes):
+        found = leaves[first:]
+        weights = weight[first:]
+        mask = active[first:]
+        for plane in range(control.planes):
             for field in range(0, 3, 1 if curved else 2):
-                part, top = (hessian[first:], c.top_hessian) if field else (gradient[first:], c.top_gradient)
-                scale, out = fine_scale(c, c.top_weight if field == 2 else top), ordered[field * _BLOCK :]
+                part, top = (
+                    (hessian[first:], control.top_hessian)
+                    if field
+                    else (gradient[first:], control.top_gradient)
+                )
+                scale = fine_scale(control, control.top_weight if field == 2 else top)
+                out = ordered[field * _BLOCK :]
                 for i in range(size):
                     x = _times(1.0 if field == 2 else part[i], _weight_of(weights, mask, i)) * scale
                     out[i] = np.int64((x - np.int64(x)) * further if plane else x)
             for i in range(size):
                 at = np.int64(found[i]) * SUM_FIELDS + 3 * plane
-                g, h, w = ordered[i], ordered[_BLOCK + i], ordered[2 * _BLOCK + i]
+                g = ordered[i]
+                h = ordered[_BLOCK + i]
+                w = ordered[2 * _BLOCK + i]
                 bump(sums, at, g)
                 bump(sums, at + 2, w)
                 if curved:
@@ -150,10 +179,10 @@ def sum_leaves(c: Any, gradient: Array, hessian: Array, rows: Rows, leaves: Arra
 
 
 @inline
-def leaf_sum(c: Any, sums: Array, leaf: int, field: int, top: float) -> float:
+def leaf_sum(control: Any, sums: Array, leaf: int, field: int, top: float) -> float:
     """A leaf's gradient (field 0), Hessian (1) or weight (2), over all shards."""
     whole = part = 0
     for shard in range(len(sums)):
         whole += sums[shard, leaf * SUM_FIELDS + field]
         part += sums[shard, leaf * SUM_FIELDS + field + 3]
-    return (whole + part / fine_scale(c, 1.0)) / fine_scale(c, top)
+    return (whole + part / fine_scale(control, 1.0)) / fine_scale(control, top)

@@ -10,7 +10,7 @@ import numpy as np
 from stagewise.learners.trees import tree as fields
 from stagewise.learners.trees.binning import Binner
 from stagewise.learners.trees.bins import Layout
-from stagewise.learners.trees.routing import BLOCK, SCRATCH, route
+from stagewise.learners.trees.predict_blocks import BLOCK, SCRATCH, find_block_leaves
 from stagewise.learners.trees.search import Search
 from stagewise.learners.trees.tree import HIGH, LANE, LEFT, LOW, RIGHT, SLOT, SUBSET, Tree
 from stagewise.learners.trees.walking import Walk, prepare_walk, walk
@@ -22,10 +22,10 @@ from stagewise.runtime.vectors import peek
 from stagewise.storage.registry import record
 
 _SCRATCH = 4 * BLOCK + SCRATCH
-_FEW_ROWS = 16
-_CACHED_SPLITS = 4096  # at a time
-_CHUNK_BYTES = 2**19  # of bins at a time
-_WORK_PER_THREAD = 300_000  # rows times trees and features
+_FEW_ROWS = 16  # up to here, binning costs more to set up than it saves
+_CACHED_SPLITS = 4096  # at a time, so that they stay in the second-level cache beside the bins
+_CHUNK_BYTES = 2**19  # of bins at a time, for the same reason
+_WORK_PER_THREAD = 300_000  # rows times trees and features; less does not pay for starting a thread
 
 
 class _Compiled(NamedTuple):
@@ -45,8 +45,10 @@ def _link(splits: Array, starts: Array, last: Array) -> None:
             slot = tree[s, SLOT]
             if s:
                 tree[last[slot] >> 1, LEFT + (last[slot] & 1)] = s
-            tree[s, LEFT], tree[s, RIGHT] = ~slot, ~(s + 1)
-            last[slot], last[s + 1] = 2 * s, 2 * s + 1
+            tree[s, LEFT] = ~slot
+            tree[s, RIGHT] = ~(s + 1)
+            last[slot] = 2 * s
+            last[s + 1] = 2 * s + 1
 
 
 @kernel
@@ -61,13 +63,15 @@ def _score(
     found: Array,
 ) -> None:
     """Add trees `first` to `last` to `scores[:, start:stop]`. Or, if `found` has rows, write leaves there."""
-    scratch, starts, values = found[-1], forest.starts, forest.values
+    scratch = found[-1]
+    starts = forest.starts
+    values = forest.values
     for row in range(0, stop - start, BLOCK):
         size = min(BLOCK, stop - start - row)
         for t in range(first, last):
             turn = (t - first) % 4  # with one output, four trees share a pass over the scores
             leaves = scratch[turn * BLOCK :] if len(found) == 1 else found[t, row:]
-            route(
+            find_block_leaves(
                 forest.splits[starts[t] : starts[t + 1]],
                 forest.subsets,
                 columns,
@@ -78,16 +82,15 @@ def _score(
             )
             if len(found) > 1:
                 continue
-            total, d = scores[forest.outputs[t], start + row :], values[starts[t] + t :]
+            total = scores[forest.outputs[t], start + row :]
+            d = values[starts[t] + t :]
             if len(scores) > 1 or t - turn + 4 > last:
                 for i in range(size):
                     total[i] += peek(d, leaves[i])
             elif turn == 3:
-                a, b, c = (
-                    values[starts[t - 3] + t - 3 :],
-                    values[starts[t - 2] + t - 2 :],
-                    values[starts[t - 1] + t - 1 :],
-                )
+                a = values[starts[t - 3] + t - 3 :]
+                b = values[starts[t - 2] + t - 2 :]
+                c = values[starts[t - 1] + t - 1 :]
                 for i in range(size):
                     some = total[i] + peek(a, scratch[i]) + peek(b, scratch[BLOCK + i])
                     total[i] = some + peek(c, scratch[2 * BLOCK + i]) + peek(d, leaves[i])
@@ -115,7 +118,8 @@ class Forest(Cached):
 
     def __post_init__(self) -> None:
         expect(self.splits, "splits", np.int32, None, LEFT)
-        size, trees = len(self.splits), len(self.outputs)
+        size = len(self.splits)
+        trees = len(self.outputs)
         expect(self.gains, "gains", np.float64, size)
         expect(self.subsets, "subsets", np.uint8, None, fields.SUBSET_BYTES)
         expect(self.values, "values", np.float64, size + trees)
@@ -130,7 +134,9 @@ class Forest(Cached):
         expect_within(self.splits[:, SUBSET], "a set of levels", -1, len(self.subsets))
         if self.starts[0] or self.starts[-1] != size or (np.diff(self.starts) < 0).any():
             raise ValueError("the trees are out of place")
-        slot, low, high = self.splits[:, SLOT], self.splits[:, LOW], self.splits[:, HIGH]
+        slot = self.splits[:, SLOT]
+        low = self.splits[:, LOW]
+        high = self.splits[:, HIGH]
         position = np.arange(size) - np.repeat(self.starts[:-1], np.diff(self.starts))
         tallest = self.binner.heights[self.splits[:, LANE]]
         if ((slot < 0) | (slot > position) | (low < 0) | (low > high) | (high >= tallest)).any():
@@ -221,24 +227,25 @@ class Forest(Cached):
         largest = max(self.output_count, np.diff(self.starts).max(initial=0))
         if self.binner.categorical[self.search.features].any() or largest >= 2**16:
             return None
-        splits, compiled = self.linked_splits.copy(), self._compiled
+        splits = self.linked_splits.copy()
+        compiled = self._compiled
         splits[:, LANE] = self.splits[:, LANE]
         return prepare_walk(self.binner, splits, compiled.starts, compiled.values, self.outputs)
 
     @cached_property
-    def _routing_cost(self) -> float:
-        """Roughly what it takes to bin and route one row, in steps of a walk."""
+    def _block_cost(self) -> float:
+        """Roughly what it takes to predict one row by blocks, in steps of predicting by rows."""
         sizes = np.diff(self.starts)
         deeper = np.log2(np.maximum(sizes / 255, 1)) + (sizes > 255)
         return 2 * len(self.search.features) + float((0.3 + np.minimum(sizes, 255) / 80 + 2 * deeper).sum())
 
-    def _walks(self, X: Any) -> bool:
-        """Whether walking beats binning for these rows."""
+    def _goes_by_rows(self, X: Any) -> bool:
+        """Whether predicting row by row is quicker here than by binned blocks."""
         if not (isinstance(X, np.ndarray) and X.flags.c_contiguous):
             return False
-        if len(X) > _FEW_ROWS and np.log2(np.diff(self.starts) + 1).sum() > self._routing_cost:
+        if len(X) > _FEW_ROWS and np.log2(np.diff(self.starts) + 1).sum() > self._block_cost:
             return False
-        return self.walk is not None and (len(X) <= _FEW_ROWS or self.walk.steps < self._routing_cost)
+        return self.walk is not None and (len(X) <= _FEW_ROWS or self.walk.steps < self._block_cost)
 
     def chunks(self, X: Any, start: int, stop: int) -> Iterator[tuple[int, int, Array]]:
         """Bin some rows, a cacheful at a time: yield each chunk's bounds and its columns."""
@@ -250,9 +257,11 @@ class Forest(Cached):
 
     def add_to(self, X: Any, scores: Array, threads: int = 1) -> None:
         """Add every tree to `scores`, of shape (outputs, rows), for a float matrix, dense or CSR."""
-        compiled, rows, trees = self._compiled, X.shape[0], len(self.outputs)
+        compiled = self._compiled
+        rows = X.shape[0]
+        trees = len(self.outputs)
 
-        nodes = self.walk.nodes if self._walks(X) and self.walk else None
+        nodes = self.walk.nodes if self._goes_by_rows(X) and self.walk else None
 
         def score(span: tuple[int, int]) -> None:
             if nodes is not None:
@@ -261,9 +270,9 @@ class Forest(Cached):
                 scores[:, slice(*span)] = part
                 return
             scratch = np.empty((1, _SCRATCH), np.int32)
-            step = (
-                4 * (1 + _CACHED_SPLITS * trees // (4 * len(self.splits) + 1)) if rows > BLOCK else trees + 1
-            )
+            step = trees + 1
+            if rows > BLOCK:  # a multiple of four trees, with about _CACHED_SPLITS splits
+                step = 4 * (1 + _CACHED_SPLITS * trees // (4 * len(self.splits) + 1))
             for start, stop, columns in self.chunks(X, *span):
                 for first in range(0, trees, step):
                     _score(compiled, first, min(first + step, trees), columns, start, stop, scores, scratch)
@@ -286,7 +295,8 @@ class Forest(Cached):
 
     def apply(self, X: Any) -> Array:
         """Each row's leaf in each tree, shape (rows, trees)."""
-        trees, unused = len(self.outputs), np.empty((self.output_count, 0))
+        trees = len(self.outputs)
+        unused = np.empty((self.output_count, 0))
         leaves = np.empty((X.shape[0], trees), np.int32)
         for start, stop, columns in self.chunks(X, 0, X.shape[0]):
             found = np.empty((trees + 1, max(stop - start + BLOCK, _SCRATCH)), np.int32)

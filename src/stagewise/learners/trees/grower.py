@@ -1,4 +1,4 @@
-"""The one grower.
+"""Growing one tree.
 
 Every shard runs `grow` on its own rows, and all that passes between shards is integers. Threads meet at
 a barrier inside the kernel. A shard whose peers are in other processes gets control back after each
@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from stagewise.learners.trees.bins import WIDTH
 from stagewise.learners.trees.fixed_point import draw_bag, leaf_sum, measure, pack, sum_leaves
-from stagewise.learners.trees.frontier import branch, can_split, consider, pop, release, write_splits
 from stagewise.learners.trees.histograms import merge
+from stagewise.learners.trees.node_queue import branch, can_split, pop, push_if_useful, release, write_splits
 from stagewise.learners.trees.partition import column_of, fill, find_leaves, partition
 from stagewise.learners.trees.splitting import find_split
 from stagewise.learners.trees.state import (
@@ -19,14 +20,14 @@ from stagewise.learners.trees.state import (
     BUILT,
     DERIVED,
     DONE,
+    FIT_LEAVES,
     MEASURE,
     NOT_FINITE,
     PACK,
     PARENT_SLOT,
-    PLANT,
     SCAN,
-    SETTLE,
     SPLIT,
+    START,
     SUM_FIELDS,
     Exchange,
     Growth,
@@ -38,12 +39,13 @@ from stagewise.runtime.barrier import meet
 from stagewise.runtime.jit import inline, kernel, pasted
 from stagewise.runtime.vectors import poke
 
-_LEAST_RESOLVED = 32  # one plane must leave at least one gradient in this many with something to say
+_LEAST_RESOLVED = 32  # if fewer than one gradient in this many survives rounding, two planes are used
 TALLY = 2  # where `counts` holds the rows that each shard sends left and right
 
 
 @inline
 def _total(counts: Array, position: int) -> int:
+    """Sum one count over all shards."""
     total = 0
     for shard in range(len(counts)):
         total += counts[shard, position]
@@ -51,37 +53,51 @@ def _total(counts: Array, position: int) -> int:
 
 
 @inline
-def _order(c: Any, growth: Growth, built: int, derived: int, parent_slot: int) -> None:
-    order = growth.orders[c.order_count]
-    order[BUILT], order[DERIVED], order[PARENT_SLOT] = built, derived, parent_slot
-    c.order_count += 1
-    c.free_count -= 1
-    growth.nodes[built].slot = growth.free[c.free_count]
+def _request(control: Any, growth: Growth, built: int, derived: int, parent_slot: int) -> None:
+    """Ask for node `built`'s histogram, and for `derived`'s as its parent's less that."""
+    request = growth.requests[control.request_count]
+    request[BUILT] = built
+    request[DERIVED] = derived
+    request[PARENT_SLOT] = parent_slot
+    control.request_count += 1
+    control.free_count -= 1
+    growth.nodes[built].slot = growth.free[control.free_count]
     if derived >= 0:
         growth.nodes[derived].slot = parent_slot
 
 
 @pasted
-def _plant(c: Any, rows: Rows, growth: Growth) -> None:
+def _start_tree(control: Any, rows: Rows, growth: Growth) -> None:
+    """Start a tree: draw its rows, and ask for the histogram of its root."""
     root = growth.nodes[0]
-    root.depth, root.key, root.child, root.floor, root.ceiling = 0, c.seed, 0, -np.inf, np.inf
-    root.start, root.stop = 0, draw_bag(c, rows)
+    root.depth = 0
+    root.key = control.seed
+    root.child = 0
+    root.floor = -np.inf
+    root.ceiling = np.inf
+    root.start = 0
+    root.stop = draw_bag(control, rows)
     for word in range(growth.node_sets.shape[1]):
         growth.node_sets[0, word] = -1
-    for slot in range(c.slots):
+    for slot in range(control.slots):
         growth.free[slot] = slot
-    c.node_count, c.leaf_count, c.open_count, c.free_count, c.order_count = 1, 1, 0, c.slots, 0
-    _order(c, growth, np.int64(0), np.int64(-1), np.int64(-1))
+    control.node_count = 1
+    control.leaf_count = 1
+    control.open_count = 0
+    control.free_count = control.slots
+    control.request_count = 0
+    _request(control, growth, np.int64(0), np.int64(-1), np.int64(-1))
 
 
 @pasted
-def _fill_orders(c: Any, bins: Any, rows: Rows, growth: Growth, mail: Array) -> None:
+def _fill_requests(control: Any, bins: Any, rows: Rows, growth: Growth, shard_histograms: Array) -> None:
+    """Fill the requested histograms from this shard's rows."""
     cells = growth.group_starts[-1]
-    for k in range(c.order_count):
-        node = growth.nodes[growth.orders[k, BUILT]]
+    for k in range(control.request_count):
+        node = growth.nodes[growth.requests[k, BUILT]]
         index = rows.members[node.depth & 1, node.start :]
-        for plane in range(c.planes):
-            histogram = mail[k, plane * cells :]
+        for plane in range(control.planes):
+            histogram = shard_histograms[k, plane * cells :]
             for cell in range(cells):
                 poke(histogram, cell, 0)
             fill(
@@ -96,78 +112,101 @@ def _fill_orders(c: Any, bins: Any, rows: Rows, growth: Growth, mail: Array) -> 
 
 
 @pasted
-def _scan_orders(c: Any, growth: Growth, exchange: Exchange, scratch: Array) -> None:
-    starts, mail = growth.group_starts, exchange.mail
-    if c.node_count == 1:  # any one lane's bins hold all of the root's rows
-        root, a, b = growth.nodes[0], 0, 0
-        for shard in range(len(mail)):
-            for cell in range(0, starts[1], 8):
-                a, b = a + mail[shard, 0, cell], b + mail[shard, 0, (c.planes - 1) * starts[-1] + cell]
-        root.a, root.b = a, b
-    for k in range(c.order_count):
-        order = growth.orders[k]
-        slot = growth.nodes[order[BUILT]].slot
-        for plane in range(c.planes):
-            start, stop = (
-                plane * starts[-1] + starts[c.first_group],
-                plane * starts[-1] + starts[c.last_group],
-            )
-            merge(mail, k, exchange.pool, slot, order[PARENT_SLOT], start, stop)
-        for which in range(1 + (order[DERIVED] >= 0)):
-            node, bid = growth.nodes[order[which]], exchange.bids[c.rank, 2 * k + which]
-            bid.gain = -np.inf
-            if can_split(c, node):
-                find_split(c, growth, order[which], exchange.pool[node.slot], bid, scratch)
+def _scan_requests(control: Any, growth: Growth, exchange: Exchange, scratch: Array) -> None:
+    """Sum the shards' histograms for this thread's lanes, and find each node's candidate split there."""
+    starts = growth.group_starts
+    shard_histograms = exchange.shard_histograms
+    if control.node_count == 1:  # any one lane's bins hold all of the root's rows
+        root = growth.nodes[0]
+        a = 0
+        b = 0
+        for shard in range(len(shard_histograms)):
+            for cell in range(0, starts[1], WIDTH):
+                a = a + shard_histograms[shard, 0, cell]
+                b = b + shard_histograms[shard, 0, (control.planes - 1) * starts[-1] + cell]
+        root.a = a
+        root.b = b
+    for k in range(control.request_count):
+        request = growth.requests[k]
+        slot = growth.nodes[request[BUILT]].slot
+        for plane in range(control.planes):
+            start = plane * starts[-1] + starts[control.first_group]
+            stop = plane * starts[-1] + starts[control.last_group]
+            merge(shard_histograms, k, exchange.pool, slot, request[PARENT_SLOT], start, stop)
+        for which in range(1 + (request[DERIVED] >= 0)):
+            node = growth.nodes[request[which]]
+            candidate = exchange.candidates[control.rank, 2 * k + which]
+            candidate.gain = -np.inf
+            if can_split(control, node):
+                find_split(control, growth, request[which], exchange.pool[node.slot], candidate, scratch)
 
 
 @pasted
-def _split_nodes(c: Any, bins: Any, rows: Rows, growth: Growth, exchange: Exchange) -> None:
+def _split_nodes(control: Any, bins: Any, rows: Rows, growth: Growth, exchange: Exchange) -> None:
     """Split nodes until some children need histograms, or the tree is complete."""
     nodes = growth.nodes
-    for k in range(c.order_count):
-        for which in range(1 + (growth.orders[k, DERIVED] >= 0)):
-            consider(c, growth, growth.orders[k, which], exchange.bids, 2 * k + which)
-    c.order_count = 0
-    while c.open_count and c.order_count < c.batch and c.leaf_count != c.max_leaves:
-        if c.order_count and c.free_count < 2:
+    for k in range(control.request_count):
+        for which in range(1 + (growth.requests[k, DERIVED] >= 0)):
+            push_if_useful(control, growth, growth.requests[k, which], exchange.candidates, 2 * k + which)
+    control.request_count = 0
+    while (
+        control.open_count
+        and control.request_count < control.batch
+        and control.leaf_count != control.max_leaves
+    ):
+        if control.request_count and control.free_count < 2:
             break
-        index = pop(c, growth)
-        branch(c, growth, index)
-        parent, offer = nodes[index], growth.offers[index]
-        left, right = nodes[parent.child], nodes[parent.child + 1]
-        if not (can_split(c, left) or can_split(c, right)):
-            release(c, growth.free, parent)
+        index = pop(control, growth)
+        branch(control, growth, index)
+        parent = nodes[index]
+        best_split = growth.best_splits[index]
+        left = nodes[parent.child]
+        right = nodes[parent.child + 1]
+        if not (can_split(control, left) or can_split(control, right)):
+            release(control, growth.free, parent)
             continue
-        source, target = rows.members[parent.depth & 1], rows.members[left.depth & 1]
-        column = bins.columns[column_of(bins, offer.lane)]
-        middle = partition(column, offer, source, target, parent.start, parent.stop)
-        left.start, left.stop, right.start, right.stop = parent.start, middle, middle, parent.stop
+        source = rows.members[parent.depth & 1]
+        target = rows.members[left.depth & 1]
+        column = bins.columns[column_of(bins, best_split.lane)]
+        middle = partition(column, best_split, source, target, parent.start, parent.stop)
+        left.start, left.stop = parent.start, middle
+        right.start, right.stop = middle, parent.stop
         # Subtraction is exact, so this choice of the smaller child changes the time alone.
-        smaller = (right.b & c.low_mask) < (left.b & c.low_mask)
-        if not c.remote and c.unit_hessian < 2:
-            tally = TALLY + c.order_count  # a place for each: a slow thread may still be reading the last
-            exchange.counts[c.rank, tally] = 2 * middle - parent.start - parent.stop
-            meet(exchange.barrier, c.threads)
+        smaller = (right.b & control.low_mask) < (left.b & control.low_mask)
+        if not control.remote and control.unit_hessian < 2:
+            tally = (
+                TALLY + control.request_count
+            )  # a place for each: a slow thread may still be reading the last
+            exchange.counts[control.rank, tally] = 2 * middle - parent.start - parent.stop
+            meet(exchange.barrier, control.threads)
             smaller = _total(exchange.counts, tally) > 0
         for side in range(1 if parent.slot >= 0 else 2):
             other = parent.child + 1 - smaller if parent.slot >= 0 else -1
-            _order(c, growth, parent.child + (smaller ^ side), other, parent.slot)
+            _request(control, growth, parent.child + (smaller ^ side), other, parent.slot)
 
 
 @pasted
-def _settle(c: Any, sums: Array, tree: Tree) -> None:
-    for leaf in range(c.leaf_count):
-        g, weight = leaf_sum(c, sums, leaf, 0, c.top_gradient), leaf_sum(c, sums, leaf, 2, c.top_weight)
-        h = weight if c.unit_hessian else leaf_sum(c, sums, leaf, 1, c.top_hessian)
-        g -= min(max(g, -c.l1), c.l1)
-        value = -np.sign(g) if c.by_error else -g / (h + c.l2) if h + c.l2 > 0 else 0.0
-        tree.leaves[leaf, VALUE] = min(max(value, -c.max_step), c.max_step)
-        tree.leaves[leaf, WEIGHT], tree.leaves[leaf, HESSIAN] = weight, h
+def _fit_leaves(control: Any, sums: Array, tree: Tree) -> None:
+    """Set each leaf's value from its sums: a penalised Newton step, or a vote."""
+    for leaf in range(control.leaf_count):
+        g = leaf_sum(control, sums, leaf, 0, control.top_gradient)
+        weight = leaf_sum(control, sums, leaf, 2, control.top_weight)
+        h = weight if control.unit_hessian else leaf_sum(control, sums, leaf, 1, control.top_hessian)
+        g -= min(max(g, -control.l1), control.l1)
+        if control.by_error:
+            value = -np.sign(g)
+        elif h + control.l2 > 0:
+            value = -g / (h + control.l2)
+        else:
+            value = 0.0
+        tree.leaves[leaf, VALUE] = min(max(value, -control.max_step), control.max_step)
+        tree.leaves[leaf, WEIGHT] = weight
+        tree.leaves[leaf, HESSIAN] = h
 
 
 @kernel
 def grow(
-    control: Array,
+    controls: Array,
     bins: Any,
     rows: Rows,
     growth: Growth,
@@ -182,53 +221,57 @@ def grow(
 
     If its splits are `given`, only its leaves are fitted.
     """
-    c = control[0]
+    control = controls[0]
     while True:
-        phase = c.phase
+        phase = control.phase
         if phase == MEASURE:
-            measure(gradient, hessian, rows, c.unit_hessian, exchange.peaks[c.rank])
-            c.seed, c.attempt, c.phase = c.seed + 1, 0, PACK
+            measure(gradient, hessian, rows, control.unit_hessian, exchange.peaks[control.rank])
+            control.seed = control.seed + 1
+            control.attempt = 0
+            control.phase = PACK
         elif phase == PACK:
             top_gradient = top_hessian = 0
-            for shard in range(c.threads):
+            for shard in range(control.threads):
                 top_gradient = max(top_gradient, exchange.peaks[shard, 0])
                 top_hessian = max(top_hessian, exchange.peaks[shard, 1])
-            c.top_gradient = np.int64(top_gradient).view(np.float64)
-            c.top_hessian = np.int64(top_hessian).view(np.float64)
-            if not c.top_gradient + c.top_hessian < np.inf:
+            control.top_gradient = np.int64(top_gradient).view(np.float64)
+            control.top_hessian = np.int64(top_hessian).view(np.float64)
+            if not control.top_gradient + control.top_hessian < np.inf:
                 return NOT_FINITE
-            if c.given:
-                c.planes, c.phase = 2, SETTLE
+            if control.given:
+                control.planes = 2
+                control.phase = FIT_LEAVES
             else:
-                exchange.counts[c.rank, c.attempt] = pack(c, gradient, hessian, rows)
-                c.phase = PLANT
-        elif phase == PLANT:
-            if c.planes == 1 and _total(exchange.counts, 0) * _LEAST_RESOLVED < c.total_rows:
-                c.attempt, c.phase = 1, PACK
+                exchange.counts[control.rank, control.attempt] = pack(control, gradient, hessian, rows)
+                control.phase = START
+        elif phase == START:
+            if control.planes == 1 and _total(exchange.counts, 0) * _LEAST_RESOLVED < control.total_rows:
+                control.attempt = 1
+                control.phase = PACK
                 continue
-            _plant(c, rows, growth)
-            c.phase = SCAN
+            _start_tree(control, rows, growth)
+            control.phase = SCAN
         elif phase == SCAN:
-            _scan_orders(c, growth, exchange, rows.scratch)
-            c.phase = SPLIT
+            _scan_requests(control, growth, exchange, rows.scratch)
+            control.phase = SPLIT
         elif phase == SPLIT:
-            _split_nodes(c, bins, rows, growth, exchange)
-            c.phase = SCAN if c.order_count else SETTLE
+            _split_nodes(control, bins, rows, growth, exchange)
+            control.phase = SCAN if control.request_count else FIT_LEAVES
         else:
-            _settle(c, exchange.sums, tree)
-            c.phase = MEASURE
+            _fit_leaves(control, exchange.sums, tree)
+            control.phase = MEASURE
             return DONE
-        if c.phase == SCAN:
-            _fill_orders(c, bins, rows, growth, exchange.mail[c.rank])
-        elif c.phase == SETTLE:
-            if not c.given:
-                write_splits(c, growth, tree)
-            find_leaves(bins, tree.splits[: c.leaf_count - 1], tree.subsets, leaves, walk)
-            sums = exchange.sums[c.rank]
-            for k in range(c.leaf_count * SUM_FIELDS):
+        if control.phase == SCAN:
+            _fill_requests(control, bins, rows, growth, exchange.shard_histograms[control.rank])
+        elif control.phase == FIT_LEAVES:
+            if not control.given:
+                write_splits(control, growth, tree)
+            find_leaves(bins, tree.splits[: control.leaf_count - 1], tree.subsets, leaves, walk)
+            sums = exchange.sums[control.rank]
+            for k in range(control.leaf_count * SUM_FIELDS):
                 sums[k] = 0
-            sum_leaves(c, gradient, hessian, rows, leaves, sums)
-        if c.remote and c.phase != SPLIT:
-            return c.phase
-        if not meet(exchange.barrier, c.threads):
+            sum_leaves(control, gradient, hessian, rows, leaves, sums)
+        if control.remote and control.phase != SPLIT:
+            return control.phase
+        if not meet(exchange.barrier, control.threads):
             return ABANDONED

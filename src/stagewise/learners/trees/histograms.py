@@ -10,7 +10,7 @@ from stagewise.runtime.jit import inner
 from stagewise.runtime.vectors import bump, lane_of, load, peek, poke, prefetch, splat, store
 
 BLOCK = 2048  # rows whose bins stay in the second-level cache while the groups take turns in the first
-_AHEAD = 24
+_AHEAD = 24  # rows to prefetch: about one trip to memory
 PADDING = 64  # what `index` needs past its end, for looking ahead
 
 
@@ -19,22 +19,23 @@ def fill_dense(
     bins: Any, group_starts: Array, index: Array, size: int, words: Array, histogram: Array, ordered: Array
 ) -> None:
     """Add the words of rows `index[:size]` to a zeroed histogram."""
-    rows, stride = bins.rows, bins.rows.shape[1]
+    rows = bins.rows
+    stride = bins.rows.shape[1]
     for first in range(0, size, BLOCK):
-        part, length = index[first:], min(BLOCK, size - first)
+        part = index[first:]
+        length = min(BLOCK, size - first)
         for k in range(length):
             prefetch(words, peek(part, k + 2 * _AHEAD))
             poke(ordered, k, peek(words, peek(part, k)))
         for group in range(0, len(group_starts) - 1, 2):
-            near, far, lane = (
-                histogram[group_starts[group] :],
-                histogram[group_starts[group + 1] :],
-                group * WIDTH,
-            )
+            near = histogram[group_starts[group] :]
+            far = histogram[group_starts[group + 1] :]
+            lane = group * WIDTH
             both = lane + WIDTH < stride
             for k in range(length):
                 prefetch(rows, peek(part, k + _AHEAD) * stride + lane + WIDTH)
-                at, word = peek(part, k) * stride + lane, peek(ordered, k)
+                at = peek(part, k) * stride + lane
+                word = peek(ordered, k)
                 for j in range(WIDTH):
                     bump(near, np.int64(peek(rows, at + j)) * WIDTH + j, word)
                 if both:
@@ -64,13 +65,18 @@ def fill_sparse(
 
 
 @inner
-def merge(mail: Array, order: int, pool: Array, built: int, parent: int, start: int, stop: int) -> None:
+def merge(
+    shard_histograms: Array, request: int, pool: Array, built: int, parent: int, start: int, stop: int
+) -> None:
     """Sum cells `start` to `stop` of the shards' histograms into slot `built`; take them from `parent`."""
-    shard_size, size = mail.shape[1] * mail.shape[2], pool.shape[1]
+    shard_size = shard_histograms.shape[1] * shard_histograms.shape[2]
+    size = pool.shape[1]
     for at in range(start, stop, WIDTH):
-        total = load(mail, order * mail.shape[2] + at, WIDTH)
-        for shard in range(1, len(mail)):
-            total = total + load(mail, shard * shard_size + order * mail.shape[2] + at, WIDTH)
+        total = load(shard_histograms, request * shard_histograms.shape[2] + at, WIDTH)
+        for shard in range(1, len(shard_histograms)):
+            total = total + load(
+                shard_histograms, shard * shard_size + request * shard_histograms.shape[2] + at, WIDTH
+            )
         store(pool, built * size + at, total)
         if parent >= 0:
             store(pool, parent * size + at, load(pool, parent * size + at, WIDTH) - total)

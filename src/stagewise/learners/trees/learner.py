@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stagewise.learners.trees import histograms, refit, routing, state
+from stagewise.learners.trees import histograms, predict_blocks, refit, state
 from stagewise.learners.trees.bins import DenseBins, SparseBins
 from stagewise.learners.trees.grower import grow
 from stagewise.learners.trees.partition import find_leaves
@@ -19,7 +19,7 @@ from stagewise.runtime.jit import kernel
 from stagewise.runtime.peers import Peers
 from stagewise.runtime.vectors import peek
 
-_MOST_REFITTED_LEAVES = 16_385
+_MOST_REFITTED_LEAVES = 16_385  # depth 14, whose buckets take 200 MB for each shard
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Shard:
 
 @dataclass
 class Tallies:
-    """Room that a team shares for refitting leaves, claimed only if it is needed."""
+    """Room that the shards share for refitting leaves, claimed only if it is needed."""
 
     shards: int
     leaves: int
@@ -54,17 +54,19 @@ class Tallies:
 
 @kernel
 def _add(leaves: Array, size: float, found: Array, scores: Array) -> None:
+    """Add `size` times the value of each row's leaf to its score."""
     for i in range(len(scores)):
         scores[i] += size * peek(leaves, found[i] * LEAF_FIELDS + VALUE)
 
 
 @kernel
 def _locate(bins: Any, tree: Tree, leaves: Array, scratch: Array) -> None:
+    """Write each row's leaf in a tree that is already grown."""
     find_leaves(bins, tree.splits, tree.subsets, leaves, scratch)
 
 
 class TreeLearner:
-    """Fits one tree for each output. The learners of a team must all be called at once, each on a thread."""
+    """Fits one tree for each output. All shards' learners must be called at once, each on a thread."""
 
     def __init__(
         self,
@@ -76,10 +78,14 @@ class TreeLearner:
         outputs: int,
         peers: Peers,
     ) -> None:
-        size, capacity = len(shard.numbers), len(growth.nodes) // 2
+        size = len(shard.numbers)
+        capacity = len(growth.nodes) // 2
         self.capacity = capacity
         """One more than the most leaves that a tree can have."""
-        self._control, self._exchange, self._tallies, self.peers = control, exchange, tallies, peers
+        self._control = control
+        self._exchange = exchange
+        self._tallies = tallies
+        self.peers = peers
         self._rows = state.Rows(
             np.empty(0) if shard.weight is None else for_kernel(shard.weight, np.float64),
             for_kernel(shard.active, np.bool_),
@@ -88,15 +94,19 @@ class TreeLearner:
             np.zeros((2, size + histograms.PADDING), np.uint32),
             np.empty(histograms.BLOCK, np.int64),
         )
+        self._bins = shard.bins
         self._state = control, shard.bins, self._rows, growth, exchange
         self._tree = Tree(
             np.empty((capacity, SPLIT_FIELDS), np.int32),
             np.empty((capacity, LEAF_FIELDS)),
             np.empty((capacity, SUBSET_BYTES), np.uint8),
         )
-        self._walk = np.empty(routing.SCRATCH, np.int32)
-        self._sizes, self._given = (control["leaf_count"], control["subset_count"]), control["given"]
-        self._leaves = np.zeros((outputs, size + routing.BLOCK), np.int32)
+        self._walk = np.empty(predict_blocks.SCRATCH, np.int32)
+        # Views, since looking up a field for each tree is slow.
+        self._leaf_count = control["leaf_count"]
+        self._subset_count = control["subset_count"]
+        self._given = control["given"]
+        self._leaves = np.zeros((outputs, size + predict_blocks.BLOCK), np.int32)
         self._directions = growth.lanes[state.MONOTONE] if control["constrained"][0] else None
         self._quantiles: tuple[Array, Array, Sequence[float], Sequence[float]] | None = None
         self.script: deque[list[Tree]] = deque()
@@ -118,7 +128,7 @@ class TreeLearner:
         self._control["all_active"] = active.all()
 
     def abandon(self) -> None:
-        """Release the team's threads, when one of them has failed or the user has interrupted."""
+        """Release all shards' threads, when one of them has failed or the user has interrupted."""
         break_barrier(self._exchange.barrier)
 
     def refit_to_quantiles(
@@ -129,28 +139,34 @@ class TreeLearner:
         self._quantiles = y, scores, levels, scales
 
     def fit(self, gradient: Array, hessian: Array) -> list[Tree]:
+        """Return a tree for each output: the next known round, or else new trees."""
         if not self.script:
             shapes = self.shapes.popleft() if self.shapes else [None] * len(gradient)
             return [self.grow(gradient[k], hessian[k], k, shape) for k, shape in enumerate(shapes)]
         trees = self.script.popleft()
         for tree, leaves in zip(trees, self._leaves, strict=True):
-            _locate(self._state[1], tree, leaves, self._walk)
+            _locate(self._bins, tree, leaves, self._walk)
         self.skip(len(trees))
         return trees
 
     def add(self, weak: list[Tree], size: float, scores: Array) -> None:
+        """Add `size` times the trees that were fitted last to `scores`."""
         for k, tree in enumerate(weak):
             _add(tree.leaves, size, self._leaves[k], scores[k])
 
     def grow(self, gradient: Array, hessian: Array, output: int = 0, shape: Tree | None = None) -> Tree:
         """Grow one tree on each row's contiguous float64 derivatives, or refit the leaves of `shape`."""
-        room, found = self._tree, self._leaves[output]
+        room = self._tree
+        found = self._leaves[output]
         self._given[0] = shape is not None
         if shape is not None:
-            room, self._sizes[0][0] = shape._replace(leaves=shape.leaves.copy()), len(shape.leaves)
+            room = shape._replace(leaves=shape.leaves.copy())
+            self._leaf_count[0] = len(shape.leaves)
         while (phase := grow(*self._state, gradient, hessian, room, found, self._walk)) != state.DONE:
             self._exchange_before(phase)
-        leaves, subsets, tree = self._sizes[0][0], self._sizes[1][0], room
+        leaves = self._leaf_count[0]
+        subsets = self._subset_count[0]
+        tree = room
         if shape is None:
             tree = Tree(
                 room.splits[: leaves - 1].copy(), room.leaves[:leaves].copy(), room.subsets[:subsets].copy()
@@ -163,9 +179,13 @@ class TreeLearner:
         return tree
 
     def _refit(self, tree: Tree, found: Array, y: Array, scores: Array, level: float, scale: float) -> None:
-        c, rows, tallies = self._control[0], self._rows, self._tallies.array
-        unit, cells = 2.0**61 / (c["total_rows"] * c["top_weight"]), len(tree.leaves) * refit.BUCKETS
-        own = tallies[c["rank"]]
+        """Set the tree's leaves to a quantile of their residuals, over all shards."""
+        control = self._control[0]
+        rows = self._rows
+        tallies = self._tallies.array
+        unit = 2.0**61 / (control["total_rows"] * control["top_weight"])
+        cells = len(tree.leaves) * refit.BUCKETS
+        own = tallies[control["rank"]]
         refit.tally_residuals(y, scores, rows.weight, rows.active, found, scale, unit, cells, own)
         if self.peers.count > 1:
             own[0, :cells] = self.peers.reduce(own[0, :cells])
@@ -173,7 +193,9 @@ class TreeLearner:
         refit.read_quantiles(tallies, self._exchange.barrier, level, tree.leaves)
 
     def _exchange_before(self, phase: int) -> None:
-        c, exchange = self._control[0], self._exchange
+        """Combine with the other workers the numbers that `phase` needs, or raise if the grower gave up."""
+        control = self._control[0]
+        exchange = self._exchange
         if phase == state.NOT_FINITE:
             raise ValueError(
                 "The loss's derivatives are not finite. Check the scale of the target and the loss."
@@ -182,10 +204,12 @@ class TreeLearner:
             raise RuntimeError("The fit was abandoned.")
         if phase == state.PACK:
             shared = exchange.peaks[0, :2]
-        elif phase == state.PLANT:
+        elif phase == state.START:
             shared = exchange.counts[0, :1]
         elif phase == state.SCAN:
-            shared = exchange.mail[0, : c["order_count"], : c["planes"] * exchange.mail.shape[2] // 2]
+            shared = exchange.shard_histograms[
+                0, : control["request_count"], : control["planes"] * exchange.shard_histograms.shape[2] // 2
+            ]
         else:
-            shared = exchange.sums[0, : c["leaf_count"] * state.SUM_FIELDS]
+            shared = exchange.sums[0, : control["leaf_count"] * state.SUM_FIELDS]
         shared[...] = self.peers.reduce(shared, np.maximum if phase == state.PACK else np.add)

@@ -24,8 +24,11 @@ class Nodes(NamedTuple):
 
 @kernel
 def _fill(splits: Array, starts: Array, values: Array, weights: Array, nodes: Nodes) -> None:
+    """Link each tree's nodes, and sum weights and means from the leaves up."""
     for t in range(len(starts) - 1):
-        first, size, root = starts[t], starts[t + 1] - starts[t], nodes.starts[t]
+        first = starts[t]
+        size = starts[t + 1] - starts[t]
+        root = nodes.starts[t]
         for leaf in range(size + 1):
             nodes.weights[root + size + leaf] = weights[first + t + leaf]
             nodes.means[root + size + leaf] = values[first + t + leaf]
@@ -36,14 +39,18 @@ def _fill(splits: Array, starts: Array, values: Array, weights: Array, nodes: No
                 nodes.children[s, side] = root + (child if child >= 0 else size + ~child)
                 nodes.depths[nodes.children[s, side]] = nodes.depths[nodes.places[s]] + 1
         for s in range(first + size - 1, first - 1, -1):
-            node, left, right = nodes.places[s], nodes.children[s, 0], nodes.children[s, 1]
+            node = nodes.places[s]
+            left = nodes.children[s, 0]
+            right = nodes.children[s, 1]
             total = nodes.weights[node] = nodes.weights[left] + nodes.weights[right]
             share = nodes.shares[s] = nodes.weights[left] / total if 0 < total < np.inf else 0.5
             nodes.means[node] = nodes.means[right] + share * (nodes.means[left] - nodes.means[right])
 
 
 def nodes_of(forest: Forest) -> Nodes:
-    starts, splits = 2 * forest.starts + np.arange(len(forest.starts)), len(forest.splits)
+    """List a forest's nodes."""
+    starts = 2 * forest.starts + np.arange(len(forest.starts))
+    splits = len(forest.splits)
     size = starts[-1]
     nodes = Nodes(
         starts,

@@ -7,7 +7,7 @@ from numba.extending import overload
 
 from stagewise.learners.trees.bins import DenseBins
 from stagewise.learners.trees.histograms import fill_dense, fill_sparse
-from stagewise.learners.trees.routing import BLOCK, goes_right, route
+from stagewise.learners.trees.predict_blocks import BLOCK, find_block_leaves, goes_right
 from stagewise.learners.trees.tree import HIGH, LANE, LOW, SLOT, SUBSET
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import inline, inner
@@ -15,10 +15,14 @@ from stagewise.runtime.vectors import peek, poke
 
 
 @inner
-def partition(column: Array, offer: Any, source: Array, target: Array, start: int, stop: int) -> int:
+def partition(column: Array, best_split: Any, source: Array, target: Array, start: int, stop: int) -> int:
     """Copy rows from `source` to the two ends of the same range of `target`; return where they meet."""
-    low, high, subset, members = offer.low, offer.high, offer.by_subset - 1, offer.subset
-    left, right = start, stop - 1
+    low = best_split.low
+    high = best_split.high
+    subset = best_split.by_subset - 1
+    members = best_split.subset
+    left = start
+    right = stop - 1
     for k in range(start, stop):
         row = peek(source, k)
         side = goes_right(np.int64(peek(column, row)), low, high, subset, members)
@@ -37,7 +41,9 @@ def _dense_column(bins: Any, lane: int) -> int:
 
 @inner
 def _sparse_column(bins: Any, lane: int) -> int:
-    column, zero = bins.columns[0], bins.zero_bins[lane]
+    """Write a lane out in full to row 0 of `bins.columns`, and return 0."""
+    column = bins.columns[0]
+    zero = bins.zero_bins[lane]
     for i in range(len(column)):
         column[i] = zero
     for at in range(bins.column_starts[lane], bins.column_starts[lane + 1]):
@@ -47,19 +53,24 @@ def _sparse_column(bins: Any, lane: int) -> int:
 
 @inline
 def _dense_leaves(bins: Any, splits: Array, subsets: Array, leaves: Array, scratch: Array) -> None:
+    """Write each row's leaf, a block of rows at a time."""
     for first in range(0, len(bins.rows), BLOCK):
-        route(
+        find_block_leaves(
             splits, subsets, bins.columns, first, min(BLOCK, len(bins.rows) - first), leaves[first:], scratch
         )
 
 
 @inner
 def _sparse_leaves(bins: Any, splits: Array, subsets: Array, leaves: Array, scratch: Array) -> None:
+    """Write each row's leaf, a split at a time."""
     for i in range(bins.columns.shape[1]):
         leaves[i] = 0
     for s in range(len(splits)):
         column = bins.columns[_sparse_column(bins, splits[s, LANE])]
-        low, high, subset, slot = splits[s, LOW], splits[s, HIGH], splits[s, SUBSET], splits[s, SLOT]
+        low = splits[s, LOW]
+        high = splits[s, HIGH]
+        subset = splits[s, SUBSET]
+        slot = splits[s, SLOT]
         for i in range(len(column)):
             moves = (leaves[i] == slot) & (goes_right(np.int64(column[i]), low, high, subset, subsets) > 0)
             leaves[i] = s + 1 if moves else leaves[i]

@@ -9,7 +9,8 @@ from stagewise.runtime.jit import kernel
 from stagewise.runtime.vectors import bump, peek, poke
 
 _STEP_BITS = 4  # 16 buckets for each doubling of a residual
-_OCTAVES_BELOW, _OCTAVES = 16, 24
+_OCTAVES_BELOW = 16  # residuals down to 2**-16 of their typical size are told apart
+_OCTAVES = 24  # and up to 2**8 of it; the rest share the end buckets
 _SIDE = _OCTAVES << _STEP_BITS
 BUCKETS = 2 * _SIDE
 _MAGNITUDE = 2**63 - 1
@@ -35,7 +36,8 @@ def tally_residuals(
     for at in range(cells):
         tally[0, at] = tally[1, at] = 0
     lowest = (np.float64(scale).view(np.int64) >> (52 - _STEP_BITS)) - (_OCTAVES_BELOW << _STEP_BITS)
-    weights, codes = tally[0], tally[1]
+    weights = tally[0]
+    codes = tally[1]
     for i in range(len(y)):
         if active[i]:
             bits = np.float64(y[i] - scores[i]).view(np.int64)
@@ -55,7 +57,10 @@ def read_quantiles(tallies: Array, barrier: Array, level: float, leaves: Array) 
             weights = tallies[shard, 0, leaf * BUCKETS :]
             for bucket in range(BUCKETS):
                 total += weights[bucket]
-        goal, below, at, code = max(1, np.int64(level * total)), 0, leaf * BUCKETS - 1, 0
+        goal = max(1, np.int64(level * total))
+        below = 0
+        at = leaf * BUCKETS - 1
+        code = 0
         while below < goal and total:
             at += 1
             for shard in range(len(tallies)):
@@ -74,25 +79,29 @@ def enforce_monotone(tree: Tree, directions: Array, scratch: Array) -> None:
     `scratch` has a row for each split and then, from the end, for each leaf, so that a child's pointer
     indexes it: weighted sum of values, weight, floor and ceiling.
     """
-    splits, leaves = tree.splits, tree.leaves
+    splits = tree.splits
+    leaves = tree.leaves
     for leaf in range(len(leaves)):
         weight = max(leaves[leaf, HESSIAN], 1e-300)
-        scratch[~leaf, 0], scratch[~leaf, 1] = weight * leaves[leaf, VALUE], weight
+        scratch[~leaf, 0] = weight * leaves[leaf, VALUE]
+        scratch[~leaf, 1] = weight
     for s in range(len(splits) - 1, -1, -1):
         for k in range(2):
             scratch[s, k] = scratch[splits[s, LEFT], k] + scratch[splits[s, RIGHT], k]
-    scratch[0, 2], scratch[0, 3] = -np.inf, np.inf
+    scratch[0, 2] = -np.inf
+    scratch[0, 3] = np.inf
     for s in range(len(splits)):
-        left, right, direction = (
-            scratch[splits[s, LEFT]],
-            scratch[splits[s, RIGHT]],
-            directions[splits[s, LANE]],
-        )
-        floor, ceiling = scratch[s, 2], scratch[s, 3]
-        middle = (
-            min(max(left[0] / left[1], floor), ceiling) + min(max(right[0] / right[1], floor), ceiling)
-        ) / 2
-        left[2], left[3] = middle if direction < 0 else floor, middle if direction > 0 else ceiling
-        right[2], right[3] = middle if direction > 0 else floor, middle if direction < 0 else ceiling
+        left = scratch[splits[s, LEFT]]
+        right = scratch[splits[s, RIGHT]]
+        direction = directions[splits[s, LANE]]
+        floor = scratch[s, 2]
+        ceiling = scratch[s, 3]
+        left_value = min(max(left[0] / left[1], floor), ceiling)
+        right_value = min(max(right[0] / right[1], floor), ceiling)
+        middle = (left_value + right_value) / 2
+        left[2] = middle if direction < 0 else floor
+        left[3] = middle if direction > 0 else ceiling
+        right[2] = middle if direction > 0 else floor
+        right[3] = middle if direction < 0 else ceiling
     for leaf in range(len(leaves)):
         leaves[leaf, VALUE] = min(max(leaves[leaf, VALUE], scratch[~leaf, 2]), scratch[~leaf, 3])

@@ -9,8 +9,8 @@ from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.vectors import count, load, peek, poke, prefetch
 
-_FAN = 16
-_BLOCK = 64
+_FAN = 16  # edges in one vector compare; two compares then cover 256 bins
+_BLOCK = 64  # rows of a row-major matrix that stay in the first-level cache
 _FEATURE, _COARSE, _FINE, _LEVELS, _LEVEL_COUNT = range(5)
 
 
@@ -48,7 +48,9 @@ def _bin_dense(
     columns: Array,
     at: int,
 ) -> None:
-    edges, level_bins = tables.edges, tables.level_bins
+    """Bin rows `start` to `stop` of a flat matrix, and write them to `columns` from position `at` on."""
+    edges = tables.edges
+    level_bins = tables.level_bins
     block = _BLOCK if column_step == 1 else stop - start + 1  # rows that stay in the cache across the lanes
     for first in range(start, stop, block):
         for lane in range(len(tables.lanes)):
@@ -57,38 +59,31 @@ def _bin_dense(
                 for ahead in range(lane * share, (lane + 1) * share, 64 // values.itemsize):
                     prefetch(values, (first + _BLOCK) * row_step + ahead)
             about = tables.lanes[lane]
-            source, target = about[_FEATURE] * column_step, lane * columns.shape[1] + at - start
-            coarse, fine, levels, level_count = (
-                about[_COARSE],
-                about[_FINE],
-                about[_LEVELS],
-                about[_LEVEL_COUNT],
-            )
+            source = about[_FEATURE] * column_step
+            target = lane * columns.shape[1] + at - start
+            coarse = about[_COARSE]
+            fine = about[_FINE]
+            levels = about[_LEVELS]
+            level_count = about[_LEVEL_COUNT]
             if level_count:
                 for i in range(first, min(first + block, stop)):
                     x = peek(values, source + i * row_step)
-                    poke(
-                        columns, target + i, peek(level_bins, levels + int(x)) if 0 <= x < level_count else 0
-                    )
+                    found = peek(level_bins, levels + int(x)) if 0 <= x < level_count else 0
+                    poke(columns, target + i, found)
             elif fine - coarse == _FAN:
                 page = load(edges, coarse, _FAN)
                 for i in range(first, min(first + block, stop)):
-                    poke(
-                        columns,
-                        target + i,
-                        _number_bin(edges, page, fine, peek(values, source + i * row_step)),
-                    )
+                    x = peek(values, source + i * row_step)
+                    poke(columns, target + i, _number_bin(edges, page, fine, x))
             else:
                 for i in range(first, min(first + block, stop)):
-                    poke(
-                        columns,
-                        target + i,
-                        _any_bin(edges, coarse, fine, peek(values, source + i * row_step)),
-                    )
+                    x = peek(values, source + i * row_step)
+                    poke(columns, target + i, _any_bin(edges, coarse, fine, x))
 
 
 @kernel
 def _bin_stored(values: Array, lanes: Array, tables: _Tables, bins: Array) -> None:
+    """Bin the stored values of a sparse matrix, each in its own lane."""
     for i in range(len(values)):
         about = tables.lanes[lanes[i]]
         bins[i] = _any_bin(tables.edges, about[_COARSE], about[_FINE], values[i])
@@ -98,12 +93,15 @@ class Search:
     """Bins the chosen `features` of a matrix. Their positions in that list are called lanes."""
 
     def __init__(self, binner: Binner, features: Array) -> None:
-        self.binner, self.features = binner, features
+        self.binner = binner
+        self.features = features
         self.dtype = np.dtype(np.uint8 if binner.heights.max() <= 256 else np.uint16)
         self._tables: dict[Any, _Tables] = {}
 
     def _prepare(self, dtype: Any) -> _Tables:
-        binner, features = self.binner, self.features
+        """Lay out each lane's edges in `dtype`: every sixteenth, and then all, both padded with infinity."""
+        binner = self.binner
+        features = self.features
         sizes = np.diff(binner.edge_starts)[features]
         chunks = sizes // _FAN + 1
         coarse_sizes = -(-chunks // _FAN) * _FAN
@@ -138,20 +136,23 @@ class Search:
             columns[part.indices, rows] = self.stored(part.data, part.indices)
             return
         if not X.flags.forc:
-            X, start, stop = np.ascontiguousarray(X[start:stop]), 0, stop - start
+            X = np.ascontiguousarray(X[start:stop])
+            start = 0
+            stop = len(X)
         values = X.ravel("K")
         values.flags.writeable = False  # one compiled version then serves both kinds of array
         steps = (X.shape[1], 1) if X.flags.c_contiguous else (1, len(X))
-        _bin_dense(
-            values, *steps, start, stop, self._tables.get(X.dtype) or self._prepare(X.dtype), columns, at
-        )
+        tables = self._tables.get(X.dtype) or self._prepare(X.dtype)
+        _bin_dense(values, *steps, start, stop, tables, columns, at)
 
     def stored(self, values: Array, lanes: Array) -> Array:
         """The bins of numbers, each in its own lane."""
-        bins, values = np.empty(len(values), self.dtype), values.astype(np.float64)
+        bins = np.empty(len(values), self.dtype)
+        values = values.astype(np.float64)
         tables = self._tables.get(values.dtype) or self._prepare(values.dtype)
         _bin_stored(values, lanes.astype(np.int32, copy=False), tables, bins)
         return bins
 
     def zero_bins(self) -> Array:
+        """Each lane's bin for the value zero."""
         return self.stored(np.zeros(len(self.features)), np.arange(len(self.features)))

@@ -15,17 +15,19 @@ import numpy as np
 
 from stagewise.learners.trees.forest import Forest
 from stagewise.learners.trees.nodes import Nodes, nodes_of
+from stagewise.learners.trees.predict_blocks import outside
 from stagewise.learners.trees.quadrature import points_needed, rule
-from stagewise.learners.trees.routing import outside
 from stagewise.learners.trees.tree import HIGH, LANE, LEFT, LOW, SUBSET
 from stagewise.runtime.arrays import Array, aligned_zeros, for_kernel
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.threads import parallel_map, ranges
 from stagewise.runtime.vectors import load, select, splat, store
 
-_LANES, _BLOCK = 8, 64
-_FEW_ROWS = 3
-_SPLITS_PER_PART, _MOST_PARTS = 50_000, 8
+_LANES = 8  # float64 values in the widest vector
+_BLOCK = 64  # rows, whose bins fill one such vector
+_FEW_ROWS = 3  # up to here, most lanes would be empty with a row in each
+_SPLITS_PER_PART = 50_000  # enough work to pay for a thread
+_MOST_PARTS = 8  # each part has an output array of its own
 _STRAYED, _LEFT, _RIGHT = range(3)  # strayed: the row left this path at an earlier split by the same player
 
 # A tree's splits have places from 1 on. Place 0 stands for a leaf, or for no split.
@@ -58,10 +60,16 @@ class _Trees(NamedTuple):
 
 @kernel
 def _describe(splits: Array, players: Array, nodes: Nodes, forks: Array) -> None:
+    """Copy into `forks` what the passes need to know of each split."""
     for s in range(len(forks)):
-        fork, split = forks[s], splits[s]
-        fork.lane, fork.low, fork.high, fork.subset = split[LANE], split[LOW], split[HIGH], split[SUBSET]
-        fork.player, fork.share = players[split[LANE]], nodes.shares[s]
+        fork = forks[s]
+        split = splits[s]
+        fork.lane = split[LANE]
+        fork.low = split[LOW]
+        fork.high = split[HIGH]
+        fork.subset = split[SUBSET]
+        fork.player = players[split[LANE]]
+        fork.share = nodes.shares[s]
         for side in range(2):
             is_leaf = split[LEFT + side] < 0
             fork.children[side] = 0 if is_leaf else split[LEFT + side] + 1
@@ -75,17 +83,22 @@ def _trace(starts: Array, forks: Array, notes: Array, most_players: Array) -> No
         tree = forks[starts[t] : starts[t + 1]]
         notes[1, _PARENT] = notes[0, _PLAYERS] = 0
         for place in range(1, len(tree) + 1):
-            fork, below = tree[place - 1], place
+            fork = tree[place - 1]
+            below = place
             while notes[below, _PARENT] and tree[notes[below, _PARENT] - 1].player != fork.player:
                 below = notes[below, _PARENT]
-            fork.earlier, fork.turn, fork.reach = notes[below, _PARENT], _LEFT, 1.0
+            fork.earlier = notes[below, _PARENT]
+            fork.turn = _LEFT
+            fork.reach = 1.0
             if fork.earlier:
-                above, fork.turn = tree[fork.earlier - 1], notes[below, _TURN]
+                above = tree[fork.earlier - 1]
+                fork.turn = notes[below, _TURN]
                 fork.reach = above.reach * (above.share if fork.turn == _LEFT else 1 - above.share)
             notes[place, _PLAYERS] = notes[notes[place, _PARENT], _PLAYERS] + (fork.earlier == 0)
             most_players[t] = max(most_players[t], notes[place, _PLAYERS])
             for side in range(2):
-                notes[fork.children[side], _PARENT], notes[fork.children[side], _TURN] = place, _LEFT + side
+                notes[fork.children[side], _PARENT] = place
+                notes[fork.children[side], _TURN] = _LEFT + side
 
 
 @inline
@@ -114,7 +127,9 @@ def _descend(tree: Array, turns: Array, t: Any, width: int, work: Array) -> None
     """Write each split's chance of being reached, times the root's entry, into `work`."""
     for s in range(len(tree)):
         fork = tree[s]
-        share, left, right = fork.share, fork.children[0] * width, fork.children[1] * width
+        share = fork.share
+        left = fork.children[0] * width
+        right = fork.children[1] * width
         present = t / (fork.reach + t * (1 - fork.reach))
         for i in range(0, width, _LANES):
             here = load(work, (s + 1) * width + i, _LANES)
@@ -130,14 +145,20 @@ def _ascend(tree: Array, turns: Array, t: Any, width: int, work: Array, sums: Ar
         store(work, i, splat(0.0, _LANES))
     for s in range(len(tree) - 1, -1, -1):
         fork = tree[s]
-        share, left, right = fork.share, fork.children[0] * width, fork.children[1] * width
-        left_leaf, right_leaf, player = fork.values[0], fork.values[1], fork.player * width
+        share = fork.share
+        left = fork.children[0] * width
+        right = fork.children[1] * width
+        left_leaf = fork.values[0]
+        right_leaf = fork.values[1]
+        player = fork.player * width
         scale = 1 / (fork.reach + t * (1 - fork.reach))
-        present, slope = t * scale, fork.reach * scale * scale
+        present = t * scale
+        slope = fork.reach * scale * scale
         for i in range(0, width, _LANES):
             on_right = load(work, right + i, _LANES) + right_leaf
             gap = load(work, left + i, _LANES) + left_leaf - on_right
-            pull, at = _pull(turns, (s + 1) * _BLOCK + i, share), (s + 1) * width + i
+            pull = _pull(turns, (s + 1) * _BLOCK + i, share)
+            at = (s + 1) * width + i
             store(
                 sums, player + i, load(sums, player + i, _LANES) + load(work, at, _LANES) * slope * pull * gap
             )
@@ -169,7 +190,8 @@ def _attribute(
     out: Array,
 ) -> None:
     """Add the values of trees `begin` to `end` to `out`. Each row has `copies` lanes of `columns`."""
-    turns[:_BLOCK], width = _LEFT, sums.shape[2]
+    turns[:_BLOCK] = _LEFT
+    width = sums.shape[2]
     for first in range(0, len(out), _BLOCK):
         for number in range(begin, end):
             tree = trees.forks[trees.starts[number] : trees.starts[number + 1]]
@@ -190,11 +212,14 @@ class TreeGame:
     """
 
     def __init__(self, forest: Forest, owners: Array) -> None:
-        self._forest, nodes, starts = forest, nodes_of(forest), for_kernel(forest.starts)
+        self._forest = forest
+        nodes = nodes_of(forest)
+        starts = for_kernel(forest.starts)
         self.base = np.bincount(forest.outputs, nodes.means[nodes.starts[:-1]], forest.output_count)
         self.players, numbers = np.unique(owners[forest.search.features], return_inverse=True)
         self._places = int(np.diff(starts).max(initial=0)) + 2
-        forks, most_players = np.empty(len(forest.splits), _FORK), np.zeros(len(forest.outputs), np.int64)
+        forks = np.empty(len(forest.splits), _FORK)
+        most_players = np.zeros(len(forest.outputs), np.int64)
         _describe(forest.linked_splits, numbers, nodes, forks)
         _trace(starts, forks, np.zeros((self._places, 3), np.int64), most_players)
         points = points_needed(most_players)
@@ -207,7 +232,8 @@ class TreeGame:
 
     def values(self, X: Any, threads: int = 1) -> Array:
         """Shape (rows, players, outputs), for a float matrix, dense or CSR."""
-        rows, chunks = X.shape[0], []
+        rows = X.shape[0]
+        chunks = []
         copies = _LANES if rows <= _FEW_ROWS else 1
         for start, stop, columns in self._forest.chunks(X, 0, rows):
             if copies > 1:
@@ -217,11 +243,15 @@ class TreeGame:
         return chunks[0] if len(chunks) == 1 else np.concatenate(chunks)
 
     def _part_values(self, columns: Array, rows: int, copies: int, part: tuple[int, int]) -> Array:
-        outputs, players = len(self.base), len(self.players)
-        out, turns = np.zeros((rows, players, outputs)), np.empty(self._places * _BLOCK, columns.dtype)
+        """The values that one range of trees gives to some binned rows."""
+        outputs = len(self.base)
+        players = len(self.players)
+        out = np.zeros((rows, players, outputs))
+        turns = np.empty(self._places * _BLOCK, columns.dtype)
         width = min(_BLOCK, -(-rows * copies // _LANES) * _LANES)
         room = aligned_zeros((self._places + outputs * players, width), np.float64)
-        work, sums = room[: self._places], room[self._places :].reshape(outputs, players, width)
+        work = room[: self._places]
+        sums = room[self._places :].reshape(outputs, players, width)
         _attribute(self._trees[copies], *part, columns, copies, turns, work, sums, out)
         return out
 

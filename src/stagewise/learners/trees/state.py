@@ -9,6 +9,7 @@ from stagewise.runtime.arrays import Array
 
 
 def _record(integers: str, floats: str, *others: tuple[str, type, int]) -> np.dtype:
+    """Build a record type from the names of its int64 and float64 fields, separated by spaces."""
     fields = [(name, np.int64) for name in integers.split()] + [(name, np.float64) for name in floats.split()]
     return np.dtype([*fields, *others], align=True)
 
@@ -20,7 +21,7 @@ _CODING = (
     "low_mask count_mask sure_low least_low"
 )
 _PROGRESS = (
-    "phase given seed attempt bag node_count leaf_count open_count free_count order_count subset_count"
+    "phase given seed attempt bag node_count leaf_count open_count free_count request_count subset_count"
 )
 CONTROL = _record(
     f"{_RULES} {_PLACE} {_CODING} {_PROGRESS}",
@@ -29,8 +30,8 @@ CONTROL = _record(
 )
 """One shard's settings and progress. `team.TreeSettings` and `fixed_point` explain the fields."""
 
-OFFER = _record("lane low high by_subset left_a left_b", "gain", ("subset", np.uint8, SUBSET_BYTES))
-"""The best split of a node, and the packed sums of the rows that it sends left."""
+SPLIT_RECORD = _record("lane low high by_subset left_a left_b", "gain", ("subset", np.uint8, SUBSET_BYTES))
+"""A split of a node, and the packed sums of the rows that it sends left."""
 
 NODE = _record("depth key start stop a b slot child leaf", "floor ceiling")
 """`start` and `stop` bound the shard's rows in the node; `a` and `b` are the packed sums of all shards.
@@ -38,9 +39,9 @@ NODE = _record("depth key start stop a b slot child leaf", "floor ceiling")
 `floor` and `ceiling` bound its value under monotone constraints. `key` seeds its random choices."""
 
 BUILT, DERIVED, PARENT_SLOT = range(3)
-"""An order: fill the histogram of node BUILT and, unless it is -1, get DERIVED's by subtraction."""
+"""A histogram request: fill node BUILT's and, unless it is -1, get DERIVED's by subtraction."""
 
-MEASURE, PACK, PLANT, SCAN, SPLIT, SETTLE, DONE, ABANDONED, NOT_FINITE = range(9)
+MEASURE, PACK, START, SCAN, SPLIT, FIT_LEAVES, DONE, ABANDONED, NOT_FINITE = range(9)
 """The phases of growing a tree. Shards exchange what they have found between one and the next."""
 
 HEIGHT, CATEGORICAL, MONOTONE = range(3)
@@ -65,11 +66,11 @@ class Growth(NamedTuple):
     """The tree being grown. Every shard has a copy, and makes the same decisions."""
 
     nodes: Array
-    offers: Array  # each node's best split
+    best_splits: Array  # each node's best split
     heap: Array  # the nodes that wait to be split
     free: Array  # unused slots of the pool
-    orders: Array
-    lanes: Array
+    requests: Array  # the histograms that are wanted next
+    lanes: Array  # HEIGHT, CATEGORICAL and MONOTONE of each lane
     group_starts: Array
     lane_sets: Array  # (lanes, words): bits for the sets of interacting features that hold each lane
     node_sets: Array  # (nodes, words): bits for the sets that hold every lane on a node's path
@@ -80,9 +81,9 @@ class Exchange(NamedTuple):
     """What the threads of one process share. The first axis, where there is one, is the shard."""
 
     barrier: Array
-    peaks: Array
-    counts: Array
-    mail: Array  # histograms of single shards
+    peaks: Array  # the largest gradient and Hessian
+    counts: Array  # of resolved gradients, and from `grower.TALLY` on of rows sent left less right
+    shard_histograms: Array  # histograms of single shards
     pool: Array  # histograms of all shards; each thread looks after some groups of lanes
-    bids: Array  # offers from those groups
-    sums: Array
+    candidates: Array  # each thread's best split among its groups
+    sums: Array  # SUM_FIELDS for each leaf

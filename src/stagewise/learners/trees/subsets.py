@@ -5,39 +5,41 @@ from typing import Any
 import numpy as np
 
 from stagewise.learners.trees.bins import WIDTH
-from stagewise.learners.trees.gains import NEVER, judge_of, worth_of_split
+from stagewise.learners.trees.gains import NEVER, rules_of, worth_of_split
 from stagewise.learners.trees.tree import SUBSET_BYTES
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import inner
 from stagewise.runtime.vectors import count, lane_of, load, peek, poke, splat
 
-_ROOM = 256 + WIDTH
+_ROOM = 256 + WIDTH  # the most levels, and one vector of padding; `scratch` holds five such lists
 _LEVEL, _KEY, _SORTED, _A, _B = (k * _ROOM for k in range(5))
 
 
 @inner
-def offer_subset(
-    c: Any,
+def find_subset_split(
+    control: Any,
     node: Any,
     histogram: Array,
     second: int,
     lane: int,
     height: int,
     draw: float,
-    offer: Any,
+    candidate: Any,
     scratch: Array,
 ) -> None:
-    """Improve `offer`, whose gain is still the two sides' worth, by a split of a categorical lane.
+    """Improve `candidate`, whose gain is still the two sides' worth, by a split of a categorical lane.
 
     With few levels each is tried against the rest. Otherwise they are sorted by their smoothed Newton
     step, and each prefix is tried.
     """
-    judge = judge_of(c, node)
-    smoothing, present = c.category_smoothing / c.hessian_unit + judge.l2, 0
+    rules = rules_of(control, node)
+    smoothing = control.category_smoothing / control.hessian_unit + rules.l2
+    present = 0
     for level in range(height):
-        low = peek(histogram, second + level * WIDTH) & judge.low_mask
-        bits = np.float64((peek(histogram, level * WIDTH) >> judge.shift) / (low + smoothing)).view(np.int64)
-        poke(scratch, _LEVEL + present, level)  # an integer that orders as the float does, ties by level
+        low = peek(histogram, second + level * WIDTH) & rules.low_mask
+        bits = np.float64((peek(histogram, level * WIDTH) >> rules.shift) / (low + smoothing)).view(np.int64)
+        poke(scratch, _LEVEL + present, level)
+        # An integer that orders as the float does, with ties broken by level.
         poke(scratch, _KEY + present, ((bits ^ ((bits >> 63) & (2**63 - 1))) & ~255) | level)
         present += low > 0
     for k in range(present, present + WIDTH):
@@ -49,29 +51,40 @@ def offer_subset(
         for other in range(0, present, WIDTH):
             rank += count(load(scratch, _KEY + other, WIDTH) < peek(scratch, _KEY + k))
         poke(scratch, _SORTED + rank, peek(scratch, _LEVEL + k))
-    alone, a, b = height <= c.one_hot + 1, 0, 0
+    alone = height <= control.one_hot + 1
+    a = 0
+    b = 0
     for k in range(present):
         at = peek(scratch, _SORTED + k) * WIDTH
-        a, b = peek(histogram, at) + (0 if alone else a), peek(histogram, second + at) + (0 if alone else b)
+        a = peek(histogram, at) + (0 if alone else a)
+        b = peek(histogram, second + at) + (0 if alone else b)
         poke(scratch, _A + k, a)
         poke(scratch, _B + k, b)
-    best, chosen = NEVER, 0
-    only = int(draw * (present if alone else present - 1)) if c.random_cuts else -1
+    best = NEVER
+    chosen = 0
+    choices = present if alone else present - 1
+    only = int(draw * choices) if control.random_cuts else -1
     for first in range(0, present, WIDTH):
-        left_a, left_b = load(scratch, _A + first, WIDTH), load(scratch, _B + first, WIDTH)
-        worth = worth_of_split(judge, left_a, left_b, splat(0.0, WIDTH))
+        left_a = load(scratch, _A + first, WIDTH)
+        left_b = load(scratch, _B + first, WIDTH)
+        worth = worth_of_split(rules, left_a, left_b, splat(0.0, WIDTH))
         for j in range(WIDTH):
             if (lane_of(worth, j) > best) & ((only < 0) | (only == first + j)):
-                best, chosen = lane_of(worth, j), first + j
-    if best <= offer.gain:
+                best = lane_of(worth, j)
+                chosen = first + j
+    if best <= candidate.gain:
         return
-    offer.gain, offer.lane, offer.by_subset = best, lane, 0 if alone else 1
-    offer.left_a, offer.left_b = peek(scratch, _A + chosen), peek(scratch, _B + chosen)
-    offer.low = offer.high = peek(scratch, _SORTED + chosen)
+    candidate.gain = best
+    candidate.lane = lane
+    candidate.by_subset = 0 if alone else 1
+    candidate.left_a = peek(scratch, _A + chosen)
+    candidate.left_b = peek(scratch, _B + chosen)
+    candidate.low = candidate.high = peek(scratch, _SORTED + chosen)
     if alone:
         return
     # Levels that the node has not seen go with its missing values or, failing those, with the larger side.
-    members, unseen_left = offer.subset, 2 * (offer.left_b & judge.low_mask) > judge.low
+    members = candidate.subset
+    unseen_left = 2 * (candidate.left_b & rules.low_mask) > rules.low
     for k in range(present):
         if peek(scratch, _SORTED + k) == 0:
             unseen_left = k <= chosen
@@ -82,4 +95,5 @@ def offer_subset(
     for k in range(present):
         level = peek(scratch, _SORTED + k)
         members[level >> 3] ^= np.int64((k <= chosen) != unseen_left) << (level & 7)
-    offer.low, offer.high = 0, height - 1
+    candidate.low = 0
+    candidate.high = height - 1

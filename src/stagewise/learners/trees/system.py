@@ -20,11 +20,12 @@ from stagewise.runtime.hashing import uniforms
 from stagewise.runtime.threads import ranges, thread_pool
 from stagewise.storage.registry import record
 
-EXACT_VALUES = 5000
-_MOST_EXACT_EDGES = 2**21
+EXACT_VALUES = 5000  # with more distinct values, scanning a bin for each would outweigh filling them
+_MOST_EXACT_EDGES = 2**21  # bounds the memory of one histogram
 _CROWDED_EDGES = 100  # with fewer edges, a feature's values did not have to share bins
 _CELLS_PER_SHARD = 600_000  # threads start anew for each tree
-_STUMP_CODINGS, _CODINGS = 2, 3
+_CODINGS = 3  # random codings of the classes that are tried, at the cost of a tree each
+_STUMP_CODINGS = 2  # a single split has fewer ways to go wrong
 
 
 def with_midpoints(binner: Binner, X: Matrix) -> Binner:
@@ -90,12 +91,15 @@ class TreeSystem(System):
     """Regression trees or, given a number of `classes`, trees whose leaves vote."""
 
     def __init__(self, X: Matrix, layout: Layout, settings: TreeSettings, classes: int) -> None:
-        self._X, self._layout, self._classes = X, layout, classes
+        self._X = X
+        self._layout = layout
+        self._classes = classes
         self._settings = replace(settings, by_error=settings.by_error and classes == 2)
         self._bins: dict[int, Any] = {}
 
     def fitter(self, weight: Array, fixed: bool, threads: int) -> Fit:
-        X, layout = self._X, self._layout
+        X = self._X
+        layout = self._layout
         cells = 4 * X.nnz if is_sparse(X) else X.shape[0] * (X.shape[1] + 8)
         spans = ranges(X.shape[0], max(1, min(threads, cells // _CELLS_PER_SHARD, X.shape[0])))
         if len(spans) not in self._bins:
@@ -110,7 +114,7 @@ class TreeSystem(System):
 
 
 class _Grower:
-    """One run's team of shards, which looks like a single learner from outside."""
+    """The learners of one run's shards, which look like a single learner from outside."""
 
     def __init__(
         self,
@@ -121,40 +125,46 @@ class _Grower:
         weight: Array,
         fixed: bool,
     ) -> None:
-        self._spans, self._fixed = [slice(*span) for span in spans], fixed
+        self._spans = [slice(*span) for span in spans]
+        self._fixed = fixed
         self._codings = _STUMP_CODINGS if settings.max_depth == 1 else _CODINGS
-        active, numbers = weight > 0, np.arange(len(weight), dtype=np.uint32)
+        active = weight > 0
+        numbers = np.arange(len(weight), dtype=np.uint32)
         plain = not fixed or (weight == active).all()
         shards = [
             Shard(part, numbers[span], active[span], None if plain else weight[span])
             for part, span in zip(bins, self._spans, strict=True)
         ]
-        self._team = tree_team(layout, shards, settings, 1, fixed or settings.by_error)
-        self._gradient, self._values = np.empty(len(weight)), np.empty(len(weight))
+        self._learners = tree_team(layout, shards, settings, 1, fixed or settings.by_error)
+        self._gradient = np.empty(len(weight))
+        self._values = np.empty(len(weight))
 
     def regress(self, target: Array, weight: Array, seed: int) -> tuple[Tree, Array]:
+        """Grow a regression tree, and return it with its value for each row."""
         if not self._fixed:
-            for learner, span in zip(self._team, self._spans, strict=True):
+            for learner, span in zip(self._learners, self._spans, strict=True):
                 learner.fit_only(weight[span] > 0)
         tree = self._grow(target, weight)
         tree.leaves[:, VALUE] *= -1  # the engine steps against what it is given
         return tree, self._evaluate(tree)
 
     def vote(self, target: Array, weight: Array, seed: int) -> tuple[Tree, Array]:
-        """Least squares on signs is Gini's criterion."""
+        """Grow a tree whose leaves vote +1 or -1. Least squares on signs is Gini's criterion."""
         tree = self._grow(target, weight)
         tree.leaves[:, VALUE] = np.where(tree.leaves[:, VALUE] < 0, 1.0, -1.0)
         return tree, self._evaluate(tree)
 
     def classify(self, target: Array, weight: Array, seed: int, classes: int) -> tuple[Tree, Array]:
-        """The engine splits on one number a row, so each class is coded as a number.
+        """Grow a tree whose leaves vote for one of several classes.
 
-        Over random codes, a split's expected gain is its Gini gain. The best of a few trees is kept.
+        The engine splits on one number a row, so each class is coded as a number. Over random codes, a
+        split's expected gain is its Gini gain. The best of a few trees is kept.
         """
-        labels, found = target.astype(np.intp), []
+        labels = target.astype(np.intp)
+        found = []
         for code in uniforms(seed, np.arange(self._codings * classes)).reshape(-1, classes) - 0.5:
             tree = self._grow(code.take(labels), weight)
-            leaves = np.concatenate([learner.leaves() for learner in self._team])
+            leaves = np.concatenate([learner.leaves() for learner in self._learners])
             totals = class_totals(leaves, len(tree.leaves), target, weight, classes)
             tree.leaves[:, VALUE] = class_codes(classes)[totals.argmax(axis=1)]
             found.append((totals.max(axis=1).sum(), tree, leaves))
@@ -162,26 +172,29 @@ class _Grower:
         return tree, tree.leaves[:, VALUE].take(leaves)
 
     def _grow(self, target: Array, weight: Array) -> Tree:
+        """Grow one tree on all shards, with a thread for each."""
+
         def grow(rank: int) -> Tree:
             span = self._spans[rank]
             if self._fixed:
-                return self._team[rank].grow(target[span], weight[span])
+                return self._learners[rank].grow(target[span], weight[span])
             gradient = np.multiply(target[span], weight[span], out=self._gradient[span])
-            return self._team[rank].grow(gradient, weight[span])
+            return self._learners[rank].grow(gradient, weight[span])
 
-        if len(self._team) == 1:
+        if len(self._learners) == 1:
             return grow(0)
-        with thread_pool(len(self._team) - 1) as pool:
+        with thread_pool(len(self._learners) - 1) as pool:
             try:
-                for rank in range(1, len(self._team)):
+                for rank in range(1, len(self._learners)):
                     pool.submit(grow, rank)
                 return grow(0)
             except BaseException:
-                self._team[0].abandon()
+                self._learners[0].abandon()
                 raise
 
     def _evaluate(self, tree: Tree) -> Array:
+        """Each row's value in the tree that was grown last."""
         self._values.fill(0)
-        for learner, span in zip(self._team, self._spans, strict=True):
+        for learner, span in zip(self._learners, self._spans, strict=True):
             learner.add([tree], 1.0, self._values[None, span])
         return self._values

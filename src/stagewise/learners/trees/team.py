@@ -14,12 +14,13 @@ from stagewise.runtime.arrays import Array, aligned_zeros
 from stagewise.runtime.barrier import new_barrier
 from stagewise.runtime.peers import ALONE, Peers
 
-_POOL_BYTES = 96 * 2**20
+_POOL_BYTES = 96 * 2**20  # of histograms kept for subtraction; past that, children are filled from rows
 _REMOTE_BATCH = 32  # the widest level of a tree of depth 6 then takes one exchange over the network
 _THREAD_BATCH = 8  # threads that share a core pay for each meeting; larger batches saved no more
 _THREAD_BATCH_BYTES = 2**19  # a batch of histograms should stay in the second-level cache
 _SMALL_SHARD_CELLS = 2_000_000  # in a larger shard, meetings cost little beside filling histograms
-_SKEWED_WEIGHTS = 1e4
+_PADDING = 16  # two cache lines of int64, so that no two threads write to one
+_SKEWED_WEIGHTS = 1e4  # beside weights this much larger, a row would round to nothing in one plane
 
 
 @dataclass(frozen=True)
@@ -60,25 +61,27 @@ def tree_team(
     unit_hessian: bool = False,
     peers: Peers = ALONE,
 ) -> list[TreeLearner]:
-    """Learners that grow the same trees together: one for each thread's shard, or one that has `peers`."""
+    """Make learners that grow the same trees: one for each thread's shard, or one that has `peers`."""
     rows, lightest, heaviest = _weigh(shards, peers)
     depth = min(settings.max_depth or rows, rows)
     uncapped = max(1, min(2 ** min(depth, 40), rows // settings.min_samples_leaf))
     cap = settings.max_leaf_nodes if settings.max_leaf_nodes and settings.max_leaf_nodes < uncapped else 0
-    capacity, cells, threads = (cap or uncapped) + 1, int(layout.group_starts[-1]), len(shards)
+    capacity = (cap or uncapped) + 1
+    cells = int(layout.group_starts[-1])
+    threads = len(shards)
     # Slots are counted as if each held one plane: the second is rarely touched.
     affordable = max(8, _POOL_BYTES // (8 * cells))
     # With a cap on leaves the best node must go first, so nodes are split one at a time.
     batch = 1 if cap else max(1, min(_wanted_batch(layout, shards, peers), affordable // 4, uncapped // 4))
     slots = min(cap or depth * batch, affordable) + 2 * batch + 2
     exchange = state.Exchange(
-        new_barrier(threads),
-        aligned_zeros((threads, 16), np.int64),
-        aligned_zeros((threads, 16), np.int64),
-        aligned_zeros((threads, batch + 1, 2 * cells), np.int64),
-        aligned_zeros((slots, 2 * cells), np.int64),
-        np.zeros((threads, 2 * batch + 2), state.OFFER),
-        aligned_zeros((threads, capacity * state.SUM_FIELDS + 16), np.int64),
+        barrier=new_barrier(threads),
+        peaks=aligned_zeros((threads, _PADDING), np.int64),
+        counts=aligned_zeros((threads, _PADDING), np.int64),
+        shard_histograms=aligned_zeros((threads, batch + 1, 2 * cells), np.int64),
+        pool=aligned_zeros((slots, 2 * cells), np.int64),
+        candidates=np.zeros((threads, 2 * batch + 2), state.SPLIT_RECORD),
+        sums=aligned_zeros((threads, capacity * state.SUM_FIELDS + _PADDING), np.int64),
     )
     fields = {
         "max_depth": depth,
@@ -103,18 +106,26 @@ def tree_team(
         "seed": np.random.SeedSequence(settings.seed).generate_state(1, np.uint64)[0] >> np.uint64(2),
     }
     fields |= {name: value for name, value in vars(settings).items() if name not in fields}
-    groups = np.searchsorted(
-        layout.group_starts, np.linspace(0, cells, threads + 1) - cells / (2 * layout.groups)
-    )
-    groups[0], groups[-1] = 0, layout.groups
-    team, tallies = [], Tallies(threads, capacity)
+    groups = _divide_groups(layout, threads)
+    learners = []
+    tallies = Tallies(threads, capacity)
     for rank, shard in enumerate(shards):
         own = fields | {"rank": rank, "first_group": groups[rank], "last_group": groups[rank + 1]}
         own["all_active"] = shard.active.all()
         control = np.array([tuple(own.get(name, 0) for name in state.CONTROL.names or ())], state.CONTROL)
         growth = _growth(layout, settings, capacity, slots, batch)
-        team.append(TreeLearner(control, shard, growth, exchange, tallies, outputs, peers))
-    return team
+        learners.append(TreeLearner(control, shard, growth, exchange, tallies, outputs, peers))
+    return learners
+
+
+def _divide_groups(layout: Layout, threads: int) -> Array:
+    """Give each thread groups of lanes with about equally many histogram cells. Return their bounds."""
+    cells = int(layout.group_starts[-1])
+    half_group = cells / (2 * layout.groups)
+    bounds = np.searchsorted(layout.group_starts, np.linspace(0, cells, threads + 1) - half_group)
+    bounds[0] = 0
+    bounds[-1] = layout.groups
+    return bounds
 
 
 def _wanted_batch(layout: Layout, shards: Sequence[Shard], peers: Peers) -> int:
@@ -138,7 +149,9 @@ def _weigh(shards: Sequence[Shard], peers: Peers) -> tuple[int, float, float]:
 
 
 def _growth(layout: Layout, settings: TreeSettings, capacity: int, slots: int, batch: int) -> state.Growth:
-    features, count = layout.features, len(layout.features)
+    """Allocate one shard's copy of the tree being grown."""
+    features = layout.features
+    count = len(layout.features)
     lanes = np.zeros((3, layout.groups * WIDTH), np.int64)
     lanes[state.HEIGHT, :count] = layout.heights
     lanes[state.CATEGORICAL, :count] = layout.binner.categorical[features]
@@ -149,14 +162,14 @@ def _growth(layout: Layout, settings: TreeSettings, capacity: int, slots: int, b
     for number, members in enumerate(sets):
         feature_sets[list(members), number // 63] |= 1 << number % 63
     return state.Growth(
-        np.zeros(2 * capacity, state.NODE),
-        np.zeros(2 * capacity, state.OFFER),
-        np.empty(2 * capacity, np.int64),
-        np.empty(slots, np.int64),
-        np.empty((batch + 1, 3), np.int64),
-        lanes,
-        layout.group_starts,
-        feature_sets[features],
-        np.empty((2 * capacity, feature_sets.shape[1]), np.int64),
-        np.where(np.arange(lanes.shape[1]) < count, 0.0, -1.0),
+        nodes=np.zeros(2 * capacity, state.NODE),
+        best_splits=np.zeros(2 * capacity, state.SPLIT_RECORD),
+        heap=np.empty(2 * capacity, np.int64),
+        free=np.empty(slots, np.int64),
+        requests=np.empty((batch + 1, 3), np.int64),
+        lanes=lanes,
+        group_starts=layout.group_starts,
+        lane_sets=feature_sets[features],
+        node_sets=np.empty((2 * capacity, feature_sets.shape[1]), np.int64),
+        draws=np.where(np.arange(lanes.shape[1]) < count, 0.0, -1.0),
     )

@@ -1,6 +1,6 @@
 """Scoring rows straight from their numbers, without bins: the quick way for one row, or a wide table.
 
-Each row walks eight trees abreast. A step is one comparison, `sign * x >= threshold`, which is false for
+Each row descends eight trees at once. A step is one comparison, `sign * x >= threshold`, which is false for
 a missing value; the sign puts the child that takes missing values first. A leaf leads to itself.
 """
 
@@ -14,7 +14,7 @@ from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.vectors import peek, prefetch
 
-_ABREAST = 8
+_ABREAST = 8  # independent trees hide the wait for each load; more would not fit in registers
 NODE = np.dtype(
     [
         ("threshold", "f8"),
@@ -33,36 +33,48 @@ NODE = np.dtype(
 def _lay_out(
     splits: Array, starts: Array, values: Array, edges: Array, edge_starts: Array, places: Array, nodes: Array
 ) -> None:
+    """Fill `nodes`, with siblings side by side. `places` is room for each split's node and depth."""
     roots = np.int64(nodes[-1].first)
     for t in range(len(starts) - 1):
-        tree, leaf_values = splits[starts[t] : starts[t + 1]], values[starts[t] + t :]
-        places[0, 0], places[0, 1], nodes[t].value = t, 0, leaf_values[0]
+        tree = splits[starts[t] : starts[t + 1]]
+        leaf_values = values[starts[t] + t :]
+        places[0, 0] = t
+        places[0, 1] = 0
+        nodes[t].value = leaf_values[0]
         for s in range(len(tree)):
-            node, depth, first = nodes[places[s, 0]], places[s, 1] + 1, roots + 2 * (starts[t] + s)
-            feature, flipped, high = tree[s, LANE], tree[s, LOW] > 0, tree[s, HIGH]
+            node = nodes[places[s, 0]]
+            depth = places[s, 1] + 1
+            first = roots + 2 * (starts[t] + s)
+            feature = tree[s, LANE]
+            flipped = tree[s, LOW] > 0
+            high = tree[s, HIGH]
             at = edge_starts[feature] + high - 1
             edge = edges[at] if high > 0 and at < edge_starts[feature + 1] else np.inf
-            node.threshold = (
-                -edge
-                if flipped
-                else -np.inf
-                if high == 0
-                else np.nextafter(edge, np.inf)
-                if edge < np.inf
-                else np.nan
-            )
-            node.sign, node.feature, node.first = -1 if flipped else 1, feature, first
+            if flipped:
+                node.threshold = -edge
+            elif high == 0:  # only missing values go left
+                node.threshold = -np.inf
+            elif edge < np.inf:
+                node.threshold = np.nextafter(edge, np.inf)
+            else:  # no row goes right
+                node.threshold = np.nan
+            node.sign = -1 if flipped else 1
+            node.feature = feature
+            node.first = first
             nodes[t - t % _ABREAST].depth = max(nodes[t - t % _ABREAST].depth, depth)
             for side in range(2):
-                child, place = tree[s, RIGHT if side else LEFT], first + (side ^ flipped)
+                child = tree[s, RIGHT if side else LEFT]
+                place = first + (side ^ flipped)
                 if child < 0:
                     nodes[place].value = leaf_values[~child]
                 else:
-                    places[child, 0], places[child, 1] = place, depth
+                    places[child, 0] = place
+                    places[child, 1] = depth
 
 
 @inline
 def _step(nodes: Array, at: Any, X: Array, row: int) -> Any:
+    """The child of node `at` that the row goes to."""
     node = nodes[at]
     return np.uint64(node.first) + np.uint64(
         node.sign * peek(X, row + np.int64(node.feature)) >= node.threshold
@@ -75,27 +87,28 @@ def walk(nodes: Array, X: Array, scores: Array) -> None:
     one = np.uint64(1)
     for i in range(len(X)):
         row = i * X.shape[1]
-        for at in range(
-            0, X.shape[1] if i + 2 < len(X) and X.shape[1] < 64 * nodes[-1].first else 0, 64 // X.itemsize
-        ):
+        # Fetch the row after next, unless it is so wide that the trees read little of it.
+        fetched = X.shape[1] if i + 2 < len(X) and X.shape[1] < 64 * nodes[-1].first else 0
+        for at in range(0, fetched, 64 // X.itemsize):
             prefetch(X, row + 2 * X.shape[1] + at)
         for root in range(0, nodes[-1].first, _ABREAST):
             a = np.uint64(root)
-            b, c, d, e = a + one, a + np.uint64(2), a + np.uint64(3), a + np.uint64(4)
-            f, g, h = e + one, e + np.uint64(2), e + np.uint64(3)
+            b = a + one
+            c = a + np.uint64(2)
+            d = a + np.uint64(3)
+            e = a + np.uint64(4)
+            f = e + one
+            g = e + np.uint64(2)
+            h = e + np.uint64(3)
             for _ in range(nodes[root].depth):
-                a, b, c, d = (
-                    _step(nodes, a, X, row),
-                    _step(nodes, b, X, row),
-                    _step(nodes, c, X, row),
-                    _step(nodes, d, X, row),
-                )
-                e, f, g, h = (
-                    _step(nodes, e, X, row),
-                    _step(nodes, f, X, row),
-                    _step(nodes, g, X, row),
-                    _step(nodes, h, X, row),
-                )
+                a = _step(nodes, a, X, row)
+                b = _step(nodes, b, X, row)
+                c = _step(nodes, c, X, row)
+                d = _step(nodes, d, X, row)
+                e = _step(nodes, e, X, row)
+                f = _step(nodes, f, X, row)
+                g = _step(nodes, g, X, row)
+                h = _step(nodes, h, X, row)
             if len(scores) == 1:
                 total = scores[0, i] + nodes[a].value + nodes[b].value + nodes[c].value + nodes[d].value
                 scores[0, i] = total + nodes[e].value + nodes[f].value + nodes[g].value + nodes[h].value
@@ -114,11 +127,9 @@ def prepare_walk(binner: Binner, splits: Array, starts: Array, values: Array, ou
     """Lay out trees whose `splits` are all on numbers, name features, and have LEFT and RIGHT."""
     roots = -(-len(outputs) // _ABREAST) * _ABREAST
     nodes = np.zeros(roots + 2 * len(splits) + 1, NODE)
-    nodes["threshold"], nodes["first"], nodes["output"][: len(outputs)] = (
-        np.nan,
-        np.arange(len(nodes)),
-        outputs,
-    )
+    nodes["threshold"] = np.nan
+    nodes["first"] = np.arange(len(nodes))
+    nodes["output"][: len(outputs)] = outputs
     nodes["first"][-1] = roots
     places = np.empty((np.diff(starts).max(initial=0) + 1, 2), np.int64)
     _lay_out(splits, starts, values, np.array(binner.edges), np.array(binner.edge_starts), places, nodes)

@@ -1,4 +1,4 @@
-"""Finding each row's leaf, for fitting and predicting alike."""
+"""Finding the leaves of a block of binned rows, for fitting and predicting alike."""
 
 from typing import Any
 
@@ -19,10 +19,10 @@ from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import inline, inner
 from stagewise.runtime.vectors import load, peek, poke, select, splat, store
 
-BLOCK = 256
+BLOCK = 256  # rows: four vectors, which stay in registers through a tree
 SCRATCH = 256 + BLOCK
-_LANES = 64
-_FEW_ROWS = 8
+_LANES = 64  # bytes in the widest vector
+_FEW_ROWS = 8  # fewer are quicker to follow down the tree one by one
 
 
 @inline
@@ -36,6 +36,7 @@ def goes_right(found: int, low: int, high: int, subset: int, subsets: Array) -> 
 
 @inline
 def _child(splits: Array, subsets: Array, columns: Array, split: int, row: int) -> int:
+    """The split that a row reaches next, or ~leaf."""
     at = split * SPLIT_FIELDS
     found = np.int64(peek(columns, peek(splits, at + LANE) * columns.shape[1] + row))
     side = goes_right(
@@ -47,20 +48,21 @@ def _child(splits: Array, subsets: Array, columns: Array, split: int, row: int) 
 @inline
 def outside(bins: Array, subsets: Array, subset: int, high: int) -> Array:
     """A vector mask of the bins that are not in a set whose members are at most `high`."""
-    byte, bits = bins >> 3, bins & 0
+    byte = bins >> 3
+    bits = bins & 0
     for k in range(min(high >> 3, SUBSET_BYTES - 1) + 1):
         bits = select(byte == k, peek(subsets, subset * SUBSET_BYTES + k), bits)
     return ((bits >> (bins & 7)) & 1) == 0
 
 
 @inner
-def route(
+def find_block_leaves(
     splits: Array, subsets: Array, columns: Array, first: int, size: int, leaves: Array, scratch: Array
 ) -> None:
     """Write the leaves of up to BLOCK rows, from `first` on, at the start of `leaves`.
 
     Each of the first 255 splits is tested against the whole block, with no branch and no gather. Rows
-    that have not reached a leaf by then walk the rest of the way.
+    that have not reached a leaf by then descend the rest of the way.
     """
     if size < _FEW_ROWS:
         for i in range(size):
@@ -69,20 +71,31 @@ def route(
                 node = _child(splits, subsets, columns, node, first + i)
             poke(leaves, i, ~node)
         return
-    top = min(len(splits), 255)
+    top = min(len(splits), 255)  # a leaf's number must fit in a byte
     a = b = c = d = new = splat(peek(columns, 0), _LANES) & 0
     for s in range(top):
         at = s * SPLIT_FIELDS
-        low, high, subset = peek(splits, at + LOW), peek(splits, at + HIGH), peek(splits, at + SUBSET)
-        slot, start = peek(splits, at + SLOT), peek(splits, at + LANE) * columns.shape[1] + first
-        p, q = load(columns, start, _LANES), load(columns, start + _LANES, _LANES)
-        r, t = load(columns, start + 2 * _LANES, _LANES), load(columns, start + 3 * _LANES, _LANES)
+        low = peek(splits, at + LOW)
+        high = peek(splits, at + HIGH)
+        subset = peek(splits, at + SUBSET)
+        slot = peek(splits, at + SLOT)
+        start = peek(splits, at + LANE) * columns.shape[1] + first
+        p = load(columns, start, _LANES)
+        q = load(columns, start + _LANES, _LANES)
+        r = load(columns, start + 2 * _LANES, _LANES)
+        t = load(columns, start + 3 * _LANES, _LANES)
         new = new + 1
         if subset < 0:
             if low:
-                p, q, r, t, high = p - low, q - low, r - low, t - low, high - low
-            a, b = select((a == slot) & (p > high), new, a), select((b == slot) & (q > high), new, b)
-            c, d = select((c == slot) & (r > high), new, c), select((d == slot) & (t > high), new, d)
+                p = p - low
+                q = q - low
+                r = r - low
+                t = t - low
+                high = high - low
+            a = select((a == slot) & (p > high), new, a)
+            b = select((b == slot) & (q > high), new, b)
+            c = select((c == slot) & (r > high), new, c)
+            d = select((d == slot) & (t > high), new, d)
         else:
             a = select((a == slot) & outside(p, subsets, subset, high), new, a)
             b = select((b == slot) & outside(q, subsets, subset, high), new, b)
@@ -100,13 +113,14 @@ def route(
     for i in range(size):
         poke(leaves, i, ~peek(scratch, peek(leaves, i)))
         poke(scratch, 256 + i, i)
-    walking = size
-    while walking:
-        before, walking = walking, 0
+    descending = size
+    while descending:
+        before = descending
+        descending = 0
         for k in range(before):
             i = peek(scratch, 256 + k)
-            poke(scratch, 256 + walking, i)
-            walking += peek(leaves, i) < 0
-        for k in range(walking):
+            poke(scratch, 256 + descending, i)
+            descending += peek(leaves, i) < 0
+        for k in range(descending):
             i = peek(scratch, 256 + k)
             poke(leaves, i, ~_child(splits, subsets, columns, ~peek(leaves, i), first + i))

@@ -1,4 +1,4 @@
-"""One worker's end of a fit: its links to the other workers and to the client.
+"""All-reduce between the workers of a fit, and their link to the client.
 
 A link is one of Dask's own comms, opened to the address at which the other worker already listens. It stays
 open and carries no replies, which makes a small exchange about twice as quick as a call to an actor.
@@ -19,24 +19,29 @@ from distributed.protocol import to_serialize
 Value = TypeVar("Value")
 
 OPERATION = "stagewise"
-_CLIENT = -1
+_CLIENT = -1  # the rank that stands for the client
 _LARGE_BYTES = 2**15  # from here, an array travels quicker as a buffer of its own
-_stations: dict[tuple[str, str], "Station"] = {}
+_open_fits: dict[tuple[str, str], "AllReduce"] = {}
 
 
 class Disconnected(Exception):
     """Another party to the fit has gone. Whoever failed first reports the cause."""
 
 
-class Station:
-    """`combine` and `ask` block, and are for the threads that fit. The rest runs on the worker's loop."""
+class AllReduce:
+    """One worker's end of a fit's links.
+
+    `combine` and `ask` block, and are for the threads that fit. The rest runs on the worker's event loop.
+    """
 
     def __init__(self, worker: Any, fit: str, addresses: Sequence[str]) -> None:
-        self.worker, self.fit, self.addresses = worker, fit, addresses
+        self.worker = worker
+        self.fit = fit
+        self.addresses = addresses
         self.rank = addresses.index(worker.address)
         self.closed = False
         self.errors: dict[int, BaseException] = {}
-        """By holder, each noted before the station closes."""
+        """By the rank of the thread, each noted before the links close."""
         self._loop = asyncio.get_running_loop()
         self._inboxes: dict[int, SimpleQueue[Any]] = {
             k: SimpleQueue() for k in range(_CLIENT, len(addresses))
@@ -48,15 +53,16 @@ class Station:
         """Merge every worker's value, by recursive doubling. All get the same result, to the last bit."""
         if self.closed:
             raise Disconnected
-        rank, count = self.rank, len(self.addresses)
-        paired = 1 << count.bit_length() - 1
+        rank = self.rank
+        count = len(self.addresses)
+        paired = 1 << (count.bit_length() - 1)
         if rank >= paired:  # past a power of two, a worker has another one stand in for it
             self.send(rank - paired, value)
             return self._receive(rank - paired)
         if rank + paired < count:
             value = merge(value, self._receive(rank + paired))
         for step in range(paired.bit_length() - 1):
-            partner = rank ^ 1 << step
+            partner = rank ^ (1 << step)
             self.send(partner, value)
             theirs = self._receive(partner)
             value = merge(value, theirs) if rank < partner else merge(theirs, value)
@@ -70,6 +76,7 @@ class Station:
         return self._receive(_CLIENT)
 
     def send(self, target: int, value: Any) -> None:
+        """Queue a value for the worker of rank `target`, or for the client."""
         large = isinstance(value, np.ndarray) and value.nbytes >= _LARGE_BYTES
         message = [to_serialize(value.copy())] if large else pickle.dumps(value, 5)
         self._loop.call_soon_threadsafe(self._post, target, message)
@@ -82,14 +89,17 @@ class Station:
         self._loop.call_soon_threadsafe(self._hang_up)
 
     def remove_soon(self) -> None:
-        self._loop.call_soon_threadsafe(remove_station, self.fit, self.worker)
+        """Have the event loop close and forget this fit. Any thread may call this."""
+        self._loop.call_soon_threadsafe(close_links, self.fit, self.worker)
 
     def _receive(self, source: int) -> Any:
+        """Wait for the next value from `source`."""
         if self.closed or (message := self._inboxes[source].get()) is None:
             raise Disconnected
         return pickle.loads(message) if isinstance(message, bytes) else message[0]
 
     def _post(self, target: int, message: Any) -> None:
+        """Put a message in `target`'s outbox, opening the link if it is the first."""
         if self.closed:
             return
         if target not in self._outboxes:
@@ -102,11 +112,12 @@ class Station:
             outbox.put_nowait(None)
 
     async def _keep_sending(self, target: int) -> None:
-        address, comm = self.addresses[target], None
+        address = self.addresses[target]
+        comm = None
         try:
             comm = await connect(address, **self.worker.connection_args)
             comm.allow_offload = False
-            await comm.write({"op": OPERATION, "station": (self.fit, address), "source": self.rank})
+            await comm.write({"op": OPERATION, "fit": (self.fit, address), "source": self.rank})
             if not await comm.read():
                 raise ConnectionError
             while (message := await self._outboxes[target].get()) is not None:
@@ -135,9 +146,12 @@ class Station:
         return None if self.closed else await self._outboxes[_CLIENT].get()
 
 
-async def _handle(comm: Comm, station: Sequence[str], source: int = _CLIENT, answer: Any = None) -> Any:
-    """Dask caches its handlers for good, so this is a function and not a method that holds a station."""
-    if (found := find_station(*station)) is None:
+async def _handle(comm: Comm, fit: Sequence[str], source: int = _CLIENT, answer: Any = None) -> Any:
+    """Serve a message from another worker or from the client.
+
+    Dask caches its handlers for good, so this is a function, and not a method that keeps a fit alive.
+    """
+    if (found := find_links(*fit)) is None:
         return None
     if source == _CLIENT:
         return await found.next_request(answer)
@@ -149,26 +163,27 @@ def request_message(fit: str, address: str, *answer: Any) -> dict[str, Any]:
     """What the client sends to get a worker's next request, with its answer to the last if there was one."""
     return {
         "op": OPERATION,
-        "station": (fit, address),
+        "fit": (fit, address),
         "answer": cloudpickle.dumps(*answer) if answer else None,
     }
 
 
-def find_station(fit: str, address: str) -> Station | None:
-    return _stations.get((fit, address))
+def find_links(fit: str, address: str) -> AllReduce | None:
+    return _open_fits.get((fit, address))
 
 
-def add_station(fit: str, addresses: Sequence[str], dask_worker: Any) -> None:
-    _stations[fit, dask_worker.address] = Station(dask_worker, fit, addresses)
+def open_links(fit: str, addresses: Sequence[str], dask_worker: Any) -> None:
+    """Prepare a worker for a fit among the workers at `addresses`."""
+    _open_fits[fit, dask_worker.address] = AllReduce(dask_worker, fit, addresses)
     dask_worker.handlers[OPERATION] = _handle
 
 
-def remove_station(fit: str, dask_worker: Any) -> dict[int, BaseException]:
-    """Return the errors of its holders."""
-    station = _stations.pop((fit, dask_worker.address), None)
-    if not any(address == dask_worker.address for _, address in list(_stations)):
+def close_links(fit: str, dask_worker: Any) -> dict[int, BaseException]:
+    """Close a fit's links on this worker, and return the errors of its threads."""
+    links = _open_fits.pop((fit, dask_worker.address), None)
+    if not any(address == dask_worker.address for _, address in list(_open_fits)):
         dask_worker.handlers.pop(OPERATION, None)
-    if station is None:
+    if links is None:
         return {}
-    station.close()
-    return dict(station.errors)
+    links.close()
+    return dict(links.errors)
