@@ -18,11 +18,10 @@ from sklearn import metrics
 from sklearn.inspection import partial_dependence
 
 import stagewise as sw
-from stagewise.boosting import imprint
 from stagewise.cli import run
 from stagewise.report.effects import strongest_effects
 from stagewise.report.leaks import leak_notices
-from stagewise.report.rows import Table, choose_rows
+from stagewise.report.rows import Table, assess_table
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 
@@ -76,21 +75,30 @@ def classifier(**parameters):
 
 
 def scored(model, X, y, weight=None):
-    return choose_rows(model, Table.read(model, X, y, weight, None))
+    return assess_table(model, Table.read(model, X, y, weight, None))
+
+
+def rmse(assessment):
+    return next(score.model for score in assessment.evaluation.scores if score.metric == "RMSE")
 
 
 @pytest.fixture(scope="module")
-def blend(tmp_path_factory):
+def fitted():
+    return sw.StagewiseRegressor(cv=2, n_jobs=1).fit(*houses())
+
+
+@pytest.fixture(scope="module")
+def blend(fitted, tmp_path_factory):
     path = tmp_path_factory.mktemp("blend") / "model"
-    sw.StagewiseRegressor(cv=2, n_jobs=1).fit(*houses()).save(path)
+    fitted.save(path)
     return sw.load(path)
 
 
-def test_the_training_table_is_scored_out_of_fold(blend, report):
+def test_the_training_table_is_scored_out_of_fold(blend, fitted, report):
     X, y = houses()
     page = report(blend, X, y)
     assert "Model of price" in page.text and "Scores on out-of-fold predictions" in page.text
-    expected = [metrics.root_mean_squared_error(y, blend.oof_prediction_), y.std(ddof=0)]
+    expected = [metrics.root_mean_squared_error(y, fitted.oof_prediction_), y.std(ddof=0)]
     assert_allclose(page.numbers("RMSE"), expected, rtol=1e-3)
     for member in blend.members_:
         assert f"{member.name} {member.weight:.1%} {member.rounds}" in page.text
@@ -100,25 +108,25 @@ def test_the_training_table_is_scored_out_of_fold(blend, report):
     assert "gives the target away" not in page.text
 
 
-def test_a_shuffled_training_table_in_float32_is_recognised(blend):
+def test_a_shuffled_training_table_in_float32_is_recognised(blend, fitted):
     X, y = houses()
     order = np.random.default_rng(0).permutation(len(y))
     rows = scored(blend, X.iloc[order].astype({"area": np.float32}), y.iloc[order])
-    assert_allclose(rows.predicted[:, 0], blend.oof_prediction_[order])
+    assert rows.out_of_fold
+    assert_allclose(rmse(rows), metrics.root_mean_squared_error(y, fitted.oof_prediction_))
 
 
 def test_new_rows_of_the_same_number_are_predicted(blend):
     X, y = houses(seed=1)
     rows = scored(blend, X, y)
-    assert rows.title == "new rows" and not rows.flattering
-    assert_allclose(rows.predicted[:, 0], blend.predict(X))
+    assert not rows.out_of_fold and "training rows is unknown" in rows.about
+    assert_allclose(rmse(rows), metrics.root_mean_squared_error(y, blend.predict(X)))
 
 
-def test_training_rows_among_new_ones_are_counted_and_set_apart(blend, report):
-    old, new = houses(), houses(100, seed=1)
-    page = report(blend, *(pd.concat([a[:40], b]) for a, b in zip(old, new, strict=True)))
-    assert "40 of the 140 rows equal a training row" in page.text and "not held out" in page.text
-    assert_allclose(page.numbers("R2", 1)[0], blend.score(*new), rtol=1e-3)
+def test_a_part_of_the_training_table_is_not_called_new(blend, report):
+    X, y = houses()
+    page = report(blend, X[1:], y[1:])
+    assert "Overlap with the training rows is unknown" in page.text and "new rows" not in page.text
 
 
 def test_a_fit_that_held_nothing_out_says_so(report):
@@ -132,16 +140,12 @@ def test_a_warm_start_is_not_vouched_for(report):
     assert "If an earlier fit saw these rows, the scores are not held out" in report(model, *houses()).text
 
 
-def test_a_large_table_is_recognised_by_a_sample(monkeypatch):
-    monkeypatch.setattr(imprint, "_ROWS", 100)
+def test_only_the_rows_that_were_held_out_are_scored():
     X, y = houses(1000)
     model = regressor(cv=[(np.arange(700), np.arange(700, 1000))]).fit(X, y)
     rows = scored(model, X, y)
-    assert "held out 300 of its 1,000 rows" in rows.about
-    assert_allclose(rows.predicted[:, 0], model.oof_prediction_[700:])
-    assert scored(model, X[::-1], y[::-1]).about.startswith("About 1,000 of the 1,000")
-    assert scored(model, X[:200], y[:200]).flattering
-    assert "a sample of" in scored(model, *houses(1000, seed=1)).about
+    assert "300 of the 1,000 training rows" in rows.about
+    assert_allclose(rmse(rows), metrics.root_mean_squared_error(y[700:], model.oof_prediction_[700:]))
 
 
 def test_case_24_rows_of_weight_zero_are_absent():
@@ -149,21 +153,25 @@ def test_case_24_rows_of_weight_zero_are_absent():
     weight = np.arange(300) % 3
     model = regressor().fit(X, y.where(weight > 0), weight)
     rows = scored(model, X, y.where(weight > 0), weight)
-    assert_allclose(rows.predicted[:, 0], model.oof_prediction_[weight > 0])
-    assert_allclose(rows.weight, weight[weight > 0])
+    kept = weight > 0
+    expected = metrics.root_mean_squared_error(
+        y[kept], model.oof_prediction_[kept], sample_weight=weight[kept]
+    )
+    assert rows.out_of_fold and rows.evaluation.rows == 200
+    assert_allclose(rmse(rows), expected)
 
 
 def test_an_eval_set_is_not_called_untouched():
     model = regressor().fit(*houses(), eval_set=houses(seed=1))
     assert "eval_set" in scored(model, *houses(seed=1)).about
-    assert scored(model, *houses()).title == "training rows"
+    assert scored(model, *houses()).subject == "training rows"
 
 
 def test_a_model_alone_or_without_targets(blend, report):
     alone, unlabelled = report(blend), report(blend, houses()[0])
     for page in alone, unlabelled:
-        assert "No rows were scored" in page.text and "RMSE" not in page.text
-        assert {"held-out loss", "importance", "rows"} <= set(page.labels)
+        assert "these are the fit's scores" in page.text and "RMSE" in page.text
+        assert {"held-out loss", "importance", "truth"} <= set(page.labels)
     assert "Effects" in unlabelled.text and "Effects" not in alone.text
 
 
@@ -304,11 +312,30 @@ def test_awkward_columns_and_targets(report):
     )
     y = X.when.dt.year + X.flag + rng.normal(size=100)
     page = report(regressor(n_estimators=9).fit(X, y), X, y)
-    assert f"{X.when.min():%F} to {X.when.max():%F}" in page.text and "-inf to 1.7e+308" in page.text
+    assert f"{X.when.nsmallest(5).mean():%F} to {X.when.nlargest(5).mean():%F}" in page.text
+    assert "0 to 1.7e+308" in page.text
     assert {"when", "true", "seconds"} <= set(page.labels)
     constant = regressor().fit(X, np.full(100, 7.0))
-    assert report(constant, X[:1], [7.0]).numbers("RMSE") == [0, 0]
-    assert "out-of-fold predictions for 100" in report(constant).text
+    assert report(constant, X[:5], [7.0] * 5).numbers("RMSE") == [0, 0]
+    assert "All 100 training rows" in report(constant).text
+
+
+def test_the_page_shows_nothing_of_one_row(report):
+    X, y = houses()
+    X["email"] = [f"user{at}@example.org" for at in range(300)]
+    X.loc[:3, "town"] = "Atlantis"
+    X.loc[7, "area"] = 987.6
+    y[:4] += 9
+    model = regressor(n_estimators=20, cv=2, min_samples_leaf=1).fit(X, y)
+    for page in report(model), report(model, X, y):
+        shown = " ".join([page.text, *page.labels])
+        assert not re.search("example.org|Atlantis|987", shown)
+    assert "Oslo" in shown
+    area = next(
+        one for one in strongest_effects(model, Table.read(model, X, y, None, None)) if one.name == "area"
+    )
+    assert not np.isin(area.grid, X.area).any()
+    assert "nothing of fewer than 5 rows" in report(model, X[:4], y[:4]).text
 
 
 def test_a_wide_sparse_matrix(report):
@@ -336,7 +363,6 @@ def test_refusals_leave_the_old_file(blend, tmp_path):
 
 def test_the_commands(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(imprint, "_ROWS", 50)
     X, y = houses(200)
     X.assign(price=y, day=np.arange(200)[::-1], remark="-").to_csv(
         "houses.csv", index=False, sep=";", decimal=","
@@ -350,5 +376,7 @@ def test_the_commands(tmp_path, monkeypatch, capsys):
     assert run("report houses.model -o alone.html --title Houses".split()) == 0
     assert "Houses StagewiseRegressor" in Page(tmp_path / "alone.html").text
     assert run("evaluate houses.model houses.csv".split()) == 0
-    assert "200 of the 200 rows equal a training row" in capsys.readouterr().err
+    said = capsys.readouterr()
+    assert "This is the training table" in said.err and "Out of fold" in said.out
+    assert float(re.search(r"RMSE +(\S+)", said.out)[1]) == printed
     assert run("report houses.model houses.csv -o houses.csv".split()) == 1

@@ -4,6 +4,7 @@ import json
 import pickle
 import runpy
 import zipfile
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +40,9 @@ def test_every_estimator_has_a_saved_model_in_the_latest_format(folder):
 @every_model
 def test_a_released_model_gives_its_recorded_outputs(path, tmp_path):
     X, expected = expectation(path)
-    sw.load(path).save(tmp_path / "again.model")
+    holds_rows = path.parent.name == "1" and path.stem.startswith(("Stagewise", "GradientBoosting"))
+    with pytest.warns(UserWarning, match="single training rows") if holds_rows else nullcontext():
+        sw.load(path).save(tmp_path / "again.model")
     for model in sw.load(path), sw.load(tmp_path / "again.model"), pickle.loads(pickle.dumps(sw.load(path))):
         found = MAKER["outputs"](model, X)
         for method, values in expected.items():
@@ -100,11 +103,8 @@ def test_altered_contents_are_refused_or_harmless(path, tmp_path, rounds=60):
         except ModelFileError:
             refused += 1
             continue
-        try:
+        with suppress(ValueError, TypeError):  # such as a parameter that is out of range
             MAKER["outputs"](model, X)
-            getattr(model, "predict", len)(X)
-        except (ValueError, TypeError):
-            refused += 1
     assert refused > rounds / 6
 
 

@@ -33,21 +33,26 @@ def command(
     from stagewise.cli.applying import load_predictor
     from stagewise.cli.labelled import labelled_batches
     from stagewise.cli.opening import open_for
-    from stagewise.cli.scores import print_scores, scoring_columns
-    from stagewise.report.rows import overlap_warning
+    from stagewise.cli.scores import counted_rows, log_exposures, predict_values, print_scores, scoring_columns
+    from stagewise.estimators.assessment import assess
 
     fitted = load_predictor(model, offset, exposure)
     file = open_for(fitted, data, options)
     targets, weight = scoring_columns(fitted, file, find_columns(file, target), weight)
-    predict = fitted.predict_proba if hasattr(fitted, "classes_") else fitted.predict
     parts = [
-        (batch.y, predict(batch.X, **batch.shift), batch.weight, _hashes(fitted, batch))
+        (
+            batch.y,
+            predict_values(fitted, batch.X, batch.offset),
+            batch.weight,
+            log_exposures(fitted, batch.X, batch.offset),
+            _hashes(fitted, batch),
+        )
         for batch in labelled_batches(fitted, file, targets, weight, skip_unlabelled)
     ]
-    y, predicted, weights, hashes = map(joined, zip(*parts, strict=True))
-    if hashes is not None and (warning := overlap_warning(fitted.imprint_, hashes)):
-        note(warning)
-    print_scores("Score", fitted, y, predicted, weights, targets)
+    *columns, hashes = map(joined, zip(*parts, strict=True))
+    scored = assess(fitted, hashes, lambda: counted_rows(fitted, *columns))
+    note(scored.about)
+    print_scores("Out of fold" if scored.out_of_fold else "Score", fitted, scored.evaluation, targets)
 
 
 def joined(parts: Any) -> Any:
@@ -58,13 +63,13 @@ def joined(parts: Any) -> Any:
 
 
 def _hashes(model: Any, batch: "Batch") -> "Array | None":
-    """Those of the rows that count, if the model can recognise its training rows."""
-    from stagewise.boosting.imprint import rounded_hashes
-    from stagewise.report.scores import encode_targets
+    """Those of the rows that count, if the model can recognise its training table."""
+    from stagewise.estimators.assessment import hashes_for
+    from stagewise.estimators.metrics import encode_targets
 
-    if not hasattr(model, "imprint_"):
+    if not hasattr(model, "digest_"):
         return None
     rows = slice(None) if batch.weight is None else batch.weight > 0
-    return rounded_hashes(
-        model.schema_.encode(batch.X)[rows], encode_targets(model, batch.y[rows], "The target")
+    return hashes_for(
+        model, model.schema_.encode(batch.X)[rows], encode_targets(model, batch.y[rows], "The target")
     )

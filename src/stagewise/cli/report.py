@@ -54,7 +54,6 @@ def _read(
     model: Any, file: "TableFile", targets: list[str], weight: str | None, skip: bool
 ) -> dict[str, Any]:
     """The arguments of `write_report` that describe the rows."""
-    import numpy as np
     import pyarrow as pa
 
     from stagewise.cli.labelled import labelled_batches
@@ -62,12 +61,8 @@ def _read(
     from stagewise.cli.scores import scoring_columns
 
     targets, weight = scoring_columns(model, file, targets, weight)
-    time = remembered(model, "time", str)
-    batches = list(labelled_batches(model, file, targets, weight, skip, time if time in file.names else None))
+    batches = list(labelled_batches(model, file, targets, weight, skip))
     X = pa.concat_tables([batch.X for batch in batches], promote_options="permissive")
     fields = {"y": "y", "sample_weight": "weight", "offset": "offset"}
     rows = {name: joined([getattr(batch, field) for batch in batches]) for name, field in fields.items()}
-    if (times := joined([batch.time for batch in batches])) is not None:
-        order = np.argsort(times, kind="stable")  # the fit's order, in which a large table is recognised
-        X, rows = X.take(order), {name: None if one is None else one[order] for name, one in rows.items()}
     return {"X": X, "target_names": targets, **rows}

@@ -6,25 +6,51 @@ from typing import Any
 import numpy as np
 
 from stagewise.cli.opening import remembered
+from stagewise.cli.applying import shift
 from stagewise.cli.terminal import print_table
+from stagewise.estimators.evaluation import Evaluation
+from stagewise.estimators.metrics import Predicted, encode_targets, task_of
 from stagewise.io.files import TableFile
-from stagewise.report.scores import encode_targets, score_table
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.notes import note
 
 
-def print_scores(
-    title: str, model: Any, y: Array, predicted: Array, weight: Array | None, names: Sequence[str] = ()
-) -> None:
-    """`predicted` holds values or class probabilities. Rows where it is NaN were never held out."""
-    rows = ~np.isnan(predicted.reshape(len(y), -1)).any(axis=1)
-    if weight is not None:
-        rows &= weight > 0
-        weight = weight[rows]
-    if rows.any():
-        targets = encode_targets(model, y[rows], "The target")
-        scores = score_table(model, targets, predicted[rows], weight, names or _fitted_targets(model))
-        print_table((f"{title} ({rows.sum():,} rows)", "Model", "Constant"), scores)
+def print_scores(title: str, model: Any, evaluation: Evaluation, names: Sequence[str] = ()) -> None:
+    """Several targets go by their `names`, or else by those of the fit."""
+    names = names or _fitted_targets(model)
+    lines = [(score.label(names), score.model, score.constant) for score in evaluation.scores]
+    print_table((f"{title} ({evaluation.rows:,} rows)", "Model", "Constant"), lines)
+
+
+def predict_values(model: Any, X: Any, offset: Array | None) -> Array:
+    """Values or probabilities, with a column for each."""
+    predict = model.predict_proba if hasattr(model, "classes_") else model.predict
+    values = predict(X, **shift(offset))
+    return values.reshape(len(values), -1)
+
+
+def log_exposures(model: Any, X: Any, offset: Array | None) -> Array | None:
+    """All offsets of a model with a log link, shape (rows, targets). The baseline's flat rate needs them."""
+    if task_of(model).power is None:
+        return None
+    total = model._total_offset(model._encode(X), offset)
+    return None if total is None else total.T
+
+
+def counted_rows(
+    model: Any, y: Array, values: Array, weight: Array | None, offset: Array | None
+) -> Predicted:
+    """The rows of positive weight, with their targets as the fit had them."""
+    rows = slice(None) if weight is None else weight > 0
+    targets = encode_targets(model, y[rows], "The target")
+    if not targets.size:
+        raise ValueError("Every weight is zero, so there are no rows to score.")
+    return Predicted(
+        targets,
+        values[rows],
+        None if weight is None else weight[rows],
+        None if offset is None else np.broadcast_to(offset[rows].T, targets.shape),
+    )
 
 
 def _fitted_targets(model: Any) -> list[str]:

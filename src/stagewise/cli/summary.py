@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from stagewise.cli.applying import shift
 from stagewise.cli.reading import Reading
-from stagewise.cli.scores import print_scores
+from stagewise.cli.scores import counted_rows, log_exposures, predict_values, print_scores
 from stagewise.cli.terminal import print_table, say
 from stagewise.cli.training import Training
-from stagewise.estimators.scoring import predictions, probabilities
+from stagewise.estimators.evaluation import evaluate
+from stagewise.estimators.metrics import task_of
 from stagewise.runtime.notes import note
 from stagewise.tables.schema import listing
 
@@ -42,7 +42,7 @@ def summarize(model: Any, training: Training, eval_set: Any) -> None:
     if by_score:
         members = [(*others, -loss) for *others, loss in members]  # type: ignore[misc]
     print_table(("Member", "Weight", "Rounds", model.scoring if by_score else "Loss"), members)
-    _print_scores(model, training, eval_set)
+    _print_scores(model, eval_set)
     ranked = sorted(
         zip(training.reading.features, model.feature_importances_, strict=True), key=lambda x: -x[1]
     )
@@ -50,13 +50,10 @@ def summarize(model: Any, training: Training, eval_set: Any) -> None:
         print_table(("Strongest features", "Importance"), strongest)
 
 
-def _print_scores(model: Any, training: Training, eval_set: Any) -> None:
-    classifier = hasattr(model, "classes_")
+def _print_scores(model: Any, eval_set: Any) -> None:
     if eval_set is not None:
         X, y, weight, offset = eval_set
-        predicted = (model.predict_proba if classifier else model.predict)(X, **shift(offset))
-        print_scores("Validation", model, y, predicted, weight)
-    elif (held := model.held_out_) is not None:
-        y, weight = training.labels_at(held.rows)
-        predicted = (probabilities if classifier else predictions)(model.model_.link, held.scores)
-        print_scores("Out of fold", model, y, predicted, weight)
+        rows = counted_rows(model, y, predict_values(model, X, offset), weight, log_exposures(model, X, offset))
+        print_scores("Validation", model, evaluate(task_of(model), rows))
+    elif model.oof_evaluation_ is not None:
+        print_scores("Out of fold", model, model.oof_evaluation_)

@@ -68,12 +68,15 @@ class _Stagewise(TableEstimator):
             matrix = self._encode(X)
         matrix = self.offset_columns_.hidden(schema, matrix)
         result = distil(self.model_, matrix, schema.level_counts, recipe, thread_count(self.n_jobs))
-        inherited = {name: value for name, value in vars(self).items() if name.endswith("_")}
+        inherited = {name: value for name, value in vars(self).items() if name in self._saved}
         inherited["schema_"], result.model, _ = prune(
             schema, result.model, None, self.handle_unknown == "error"
         )
         student.__dict__.update(
-            inherited | result.attributes(schema.sources), held_out_=None, calibration_=None
+            inherited | result.attributes(schema.sources),
+            held_out_=None,
+            calibration_=None,
+            oof_evaluation_=None,
         )
         return student
 

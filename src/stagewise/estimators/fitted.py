@@ -1,5 +1,6 @@
 """From a table to the scores of a fitted model."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,10 +10,12 @@ from sklearn.utils import Tags
 
 from stagewise.boosting.calibration.choice import Calibration
 from stagewise.boosting.calibration.sets import SetCalibration
+from stagewise.boosting.digest import TableDigest
 from stagewise.boosting.imprint import Imprint
 from stagewise.boosting.model import TableModel
 from stagewise.boosting.results import HeldOut
 from stagewise.distributed import is_dask
+from stagewise.estimators.evaluation import Evaluation
 from stagewise.estimators.fitting import MOST_GATHERED_SCORES, TableFitter
 from stagewise.estimators.inputs import check_choice, check_number, check_offset
 from stagewise.estimators.lazy import lazy_for_dask
@@ -29,7 +32,9 @@ _ATTRIBUTES: dict[str, Any] = {
     "model_": TableModel,
     "held_out_": HeldOut | None,
     "calibration_": Calibration | None,
-    "imprint_": Imprint,
+    "imprint_": Imprint | None,
+    "digest_": TableDigest,
+    "oof_evaluation_": Evaluation | None,
     "members_": list,
     "history_": dict,
     "notes_": list,
@@ -73,6 +78,18 @@ class TableEstimator(TableFitter):
         for position in self.offset_columns_.positions.values():
             if type(position) is not int or not 0 <= position < schema.width:
                 raise ValueError("the exposure or the offset lies outside the table")
+
+    def _fitted_state(self) -> dict[str, Any]:
+        """A model of format 1 stays whole, since its summaries cannot be made without the targets."""
+        state = super()._fitted_state()
+        if vars(self).get("imprint_") is None:
+            return state
+        warnings.warn(
+            "This model comes from format 1, so its file still holds data of single training rows. "
+            "Fit it again to get a file without them.",
+            stacklevel=3,
+        )
+        return state | {name: vars(self)[name] for name in self._unsaved}
 
     def _encode(self, X: Any) -> Matrix:
         if "model_" not in vars(self):
@@ -131,7 +148,8 @@ class TableEstimator(TableFitter):
         if vars(self).get("held_out_") is None or self.held_out_ is None:
             raise AttributeError(
                 "oof_prediction_ exists only after a fit that held training rows out, "
-                f"and on a cluster for at most {MOST_GATHERED_SCORES:,} scores."
+                f"and on a cluster for at most {MOST_GATHERED_SCORES:,} scores. "
+                "A model file does not hold it."
             )
         return self.held_out_.in_row_order()
 

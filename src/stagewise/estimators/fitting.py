@@ -13,7 +13,7 @@ from sklearn.base import is_classifier
 
 import stagewise
 from stagewise.boosting.calibration.choice import calibrate, corrected
-from stagewise.boosting.imprint import Imprint
+from stagewise.boosting.digest import row_hashes, table_digest
 from stagewise.boosting.journal import Journal
 from stagewise.boosting.oversight import Oversight, Progress
 from stagewise.boosting.problem import Problem
@@ -24,6 +24,8 @@ from stagewise.estimators.checkpoints import data_fingerprint, open_checkpoint, 
 from stagewise.estimators.folding import FoldPlan
 from stagewise.estimators.inputs import check_choice, check_number, seed_of
 from stagewise.estimators.offsets import find_offset_columns, separate_offsets
+from stagewise.estimators.metrics import task_of
+from stagewise.estimators.out_of_fold import evaluate_out_of_fold
 from stagewise.estimators.persistence import Saveable, Unsaved
 from stagewise.estimators.preparation import Data, Preparation
 from stagewise.estimators.scorers import held_out_scorer
@@ -61,9 +63,10 @@ class TableFitter(Saveable, ABC):
         "uses_offset_",
         "offset_columns_",
         "calibration_",
-        "held_out_",
-        "imprint_",
+        "digest_",
+        "oof_evaluation_",
     )
+    _unsaved = ("held_out_", "imprint_")
     loss: Any
     quantile: Any = None
     class_weight: Any = None
@@ -186,7 +189,8 @@ class TableFitter(Saveable, ABC):
             "notes_": screened.notes + plan.notes + result.notes,
             "uses_offset_": given.offset is not None,
             "offset_columns_": columns,
-            "imprint_": Imprint.of(problem, preparation.keep(preparation.numbers), preparation.total),
+            "digest_": table_digest(row_hashes(problem.X, problem.y)[: problem.size], problem.peers),
+            "oof_evaluation_": evaluate_out_of_fold(task_of(self), result, given.weights, preparation.factors),
             **held_out,
         }
         if schema.names is not None:

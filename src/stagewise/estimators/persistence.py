@@ -50,7 +50,7 @@ class Saveable(BaseEstimator):
     """The fitted attributes that a file holds, if the model has them. Their names are in the format."""
 
     _unsaved: ClassVar[tuple[str, ...]] = ()
-    """The fitted attributes that are left out on purpose."""
+    """The fitted attributes that are left out on purpose. After loading they are None."""
 
     def save(self, path: StrPath) -> None:
         """Write the fitted model to one file, atomically. `stagewise.load` reads it."""
@@ -110,6 +110,8 @@ def load(path: StrPath) -> Any:
             raise ValueError("it holds an unknown attribute")
         vars(model).update(state["fitted"])
         check_is_fitted(model)
+        for name in kind._unsaved:
+            vars(model).setdefault(name, None)
         model._check_loaded()
     except NewerFormatError:
         raise

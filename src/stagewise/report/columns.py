@@ -4,8 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stagewise.estimators.prediction_bins import MIN_ROWS
+from stagewise.report.numbers import spell_number
 from stagewise.report.rows import Table
-from stagewise.report.scores import spell_number
+from stagewise.report.summaries import common_values, tail_means
 from stagewise.runtime.arrays import Array
 from stagewise.tables.columns import Column
 from stagewise.tables.values import spell
@@ -52,14 +54,16 @@ def _share(share: float) -> str:
 
 
 def _values(column: Column, x: Array | None) -> str:
-    if column.kind == "category":
-        examples = [shortened(spell(level)) for level in column.levels[:_EXAMPLES]]
-        return " · ".join(examples + ["…"] * (len(column.levels) > _EXAMPLES))
-    if x is None or np.isnan(x).all():
+    """Common levels, or a range. Without rows, nothing tells which levels are common."""
+    if x is None or len(x := x[~np.isnan(x)]) < MIN_ROWS:
         return ""
-    ends = np.array([np.fmin.reduce(x), np.fmax.reduce(x)])
+    if column.kind == "category":
+        examples = [shortened(spell(column.levels[int(code)])) for code in common_values(x, _EXAMPLES)]
+        return " · ".join(examples + ["…"] * (0 < len(examples) < len(column.levels)))
     if column.kind == "boolean":
-        return f"{np.nanmean(x):.1%} true"
+        return f"{x.mean():.1%} true"
+    if not len(ends := tail_means(x)):
+        return ""
     if column.kind == "datetime":
         return " to ".join(np.datetime_as_string(ends.astype("M8[s]"), "D"))
     return " to ".join(map(spell_number, ends)) + " seconds" * (column.kind == "duration")

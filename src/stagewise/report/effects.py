@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stagewise.report.rows import Table, from_raw
+from stagewise.report.rows import Table, predict_encoded
+from stagewise.report.summaries import common_values, local_means
 from stagewise.runtime.arrays import Array
 from stagewise.tables.columns import Column
 
@@ -42,23 +43,25 @@ def _strongest_feature(model: Any, position: int) -> int:
 
 
 def _grid(x: Array, column: Column) -> Array:
-    """The commonest levels, with NaN if that is common; or quantiles and even steps between the tails."""
+    """Common levels or values; or means of neighbours, at quantiles and even steps between the tails."""
     if column.kind in ("category", "boolean"):
-        values, counts = np.unique(x, return_counts=True)
-        return np.sort(values[np.argsort(-counts, kind="stable")[:_LEVELS]])
-    values = np.unique(x := x[np.abs(x) < 1e300])
-    if len(values) <= _POINTS:
-        return values
-    quantiles = np.quantile(x, np.linspace(0.01, 0.99, 2 * _POINTS // 3), method="nearest")
-    if quantiles[0] == quantiles[-1]:
-        quantiles[[0, -1]] = values[[0, -1]]
-    steps = np.linspace(quantiles[0], quantiles[-1], _POINTS // 3)
-    return np.union1d(quantiles, values.take(np.searchsorted(values, steps), mode="clip"))
+        return common_values(x, _LEVELS)
+    ordered = np.sort(x[np.abs(x) < 1e300])
+    if len(np.unique(ordered)) <= _POINTS and len(common := common_values(ordered, _POINTS)) > 1:
+        return common
+    if not len(ordered):
+        return ordered
+    last = len(ordered) - 1
+    quantiles = (np.linspace(0.01, 0.99, 2 * _POINTS // 3) * last).round().astype(np.intp)
+    if ordered[quantiles[0]] == ordered[quantiles[-1]]:
+        quantiles[[0, -1]] = 0, last
+    steps = np.linspace(ordered[quantiles[0]], ordered[quantiles[-1]], _POINTS // 3)
+    return local_means(ordered, np.union1d(quantiles, np.searchsorted(ordered, steps)))
 
 
 def _means(model: Any, table: Table, rows: Array, sample: Array, feature: int, grid: Array) -> Array:
     varied = np.tile(sample.astype(np.float64), (len(grid), 1))
     varied[:, feature] = np.repeat(grid, len(rows))
     offset = None if table.offset is None else table.offset[np.tile(rows, len(grid))]
-    predicted = from_raw(model, model._raw(varied, offset)).reshape(len(grid), len(rows), -1)
+    predicted = predict_encoded(model, varied, offset).reshape(len(grid), len(rows), -1)
     return np.average(predicted, axis=1, weights=None if table.weight is None else table.weight[rows])

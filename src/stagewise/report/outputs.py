@@ -6,18 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stagewise.report import pictures, plots
+from stagewise.estimators.evaluation import Evaluation, largest
+from stagewise.estimators.metrics import task_of
+from stagewise.report import pictures
 from stagewise.report.effects import Effect
 from stagewise.report.pictures import MOST_LINES, Picture, label, picture
-from stagewise.report.rows import Scored, from_raw, target_count
-from stagewise.report.scores import quantile_levels
+from stagewise.report.rows import target_count
 from stagewise.runtime.arrays import Array
 from stagewise.tables.values import spell
 
-_MOST_CLASSES = 15
+_BARS = "A dot is the mean of a group of rows, and a bar one standard deviation of their residuals."
 
 
-class Confusion(NamedTuple):
+class ConfusionTable(NamedTuple):
     """Rows are true classes and columns predicted ones. `shares` add up to 1 along each row."""
 
     names: list[str]
@@ -28,7 +29,8 @@ class Confusion(NamedTuple):
 class Outputs:
     """`names` are those of the predictions' columns, and `shown` are the ones that get a line."""
 
-    def __init__(self, model: Any, targets: Sequence[str], y: Array | None) -> None:
+    def __init__(self, model: Any, targets: Sequence[str], evaluation: Evaluation | None) -> None:
+        self.quantiles = task_of(model).quantiles
         self.model, self.targets = model, list(targets)
         self.classifier, self.several = hasattr(model, "classes_"), target_count(model) > 1
         count = len(model.model_.base)
@@ -36,12 +38,11 @@ class Outputs:
         if self.several:
             self.names, self.shown = self.targets, np.arange(len(self.shown))
         elif not self.classifier:
-            self.names = [f"quantile {level:g}" for level in quantile_levels(model)]
+            self.names = [f"quantile {level:g}" for level in self.quantiles]
             self.names = self.names or [f"output {at}" for at in range(count)]
         else:
             self.names = [spell(name) for name in model.classes_]
-            sizes = model.model_.base if y is None else np.bincount(y[0].astype(np.intp), minlength=count)
-            self.shown = np.array([1]) if count == 1 else _largest(sizes, MOST_LINES)
+            self.shown = np.array([1]) if count == 1 else _commonest_classes(model, evaluation)
 
     @property
     def task(self) -> str:
@@ -57,56 +58,37 @@ class Outputs:
             (label(self.names[at]), color) for at, color in zip(self.shown, pictures.COLORS, strict=False)
         ]
 
-    def against_truth(self, scored: Scored) -> list[Picture]:
-        y, predicted = scored.y, scored.predicted.T
+    def against_truth(self, evaluation: Evaluation) -> list[Picture]:
+        shown = [bins for bins in evaluation.bins if bins.output in self.shown]
         if self.classifier:
-            events = y[self.shown] if self.several else y == self.shown[:, None]
             caption = "Calibration: how often a class occurs at each probability. The dashed line is perfect."
-            return [
-                picture(caption, partial(pictures.calibration, events, predicted[self.shown], scored.weight))
-            ]
+            return [picture(caption, partial(pictures.calibration, shown))]
         if self.several:
             return [
-                _scatter(
-                    f"Prediction against truth: {self.names[at]}.", plots.prediction, y[at], predicted[at]
+                picture(
+                    f"Truth against prediction: {self.names[bins.output]}. {_BARS}",
+                    partial(pictures.truth, bins),
                 )
-                for at in self.shown
+                for bins in shown
             ]
-        middle = len(predicted) // 2
-        which = f" ({self.names[middle]})" if quantile_levels(self.model) else ""
+        (bins,) = evaluation.bins
+        which = f" ({self.names[bins.output]})" if self.quantiles else ""
         return [
-            _scatter(f"Prediction against truth{which}.", plots.prediction, y[0], predicted[middle]),
-            _scatter(f"Residuals{which}.", plots.residuals, y[0], predicted[middle]),
+            picture(f"Truth against prediction{which}. {_BARS}", partial(pictures.truth, bins)),
+            picture(f"Residuals{which}. {_BARS}", partial(pictures.residuals, bins)),
         ]
 
-    def coverage(self, scored: Scored) -> list[tuple[float, float]]:
+    def coverage(self, evaluation: Evaluation) -> list[tuple[float, float]]:
         """Each quantile, and the share of targets at or below its prediction."""
-        if self.several or not (levels := quantile_levels(self.model)):
-            return []
-        return list(zip(levels, np.average(scored.y.T <= scored.predicted, 0, scored.weight), strict=True))
+        return list(zip(self.quantiles, evaluation.coverage, strict=False))
 
-    def confusion(self, scored: Scored) -> Confusion | None:
-        """Rows are counted, whatever their weights. The rarest of many classes are merged."""
-        if not self.classifier or self.several:
+    def confusion(self, evaluation: Evaluation) -> ConfusionTable | None:
+        if evaluation.confusion is None:
             return None
-        truth, chosen = scored.y[0].astype(np.intp), scored.predicted.argmax(axis=1)
-        kept = _largest(np.bincount(truth, minlength=len(self.names)), _MOST_CLASSES)
-        names = [label(self.names[at], 20) for at in kept] + ["(others)"] * (len(kept) < len(self.names))
-        places = np.full(len(self.names), len(kept))
-        places[kept] = np.arange(len(kept))
-        counts = np.bincount(places[truth] * len(names) + places[chosen], minlength=len(names) ** 2)
-        counts = counts.reshape(len(names), -1)
-        return Confusion(names, counts, counts / counts.sum(axis=1, keepdims=True).clip(min=1))
-
-    def held_out_spread(self) -> Picture:
-        predicted = from_raw(self.model, self.model.held_out_.scores)
-        if self.classifier and len(self.shown) > 1 and not self.several:
-            values, name = predicted.max(axis=1), "probability of the likeliest class"
-        else:
-            at = self.shown[0 if self.several else len(self.shown) // 2]
-            values, name = predicted[:, at], self._measure(at)
-        caption = f"The fit's out-of-fold predictions for {len(values):,} training rows."
-        return picture(caption, partial(pictures.spread, values, name))
+        counts = evaluation.confusion.counts
+        names = [label(self.names[at], 20) for at in evaluation.confusion.classes]
+        names += ["(others)"] * (len(counts) - len(names))
+        return ConfusionTable(names, counts, counts / counts.sum(axis=1, keepdims=True).clip(min=1))
 
     def effects(self, found: list[Effect]) -> list[Picture]:
         """They share one scale, so that a slight effect looks slight."""
@@ -130,9 +112,9 @@ class Outputs:
         return f"predicted {self.targets[at if self.several and at else 0]}"
 
 
-def _largest(sizes: Array, count: int) -> Array:
-    return np.sort(np.argsort(-sizes, kind="stable")[:count])
-
-
-def _scatter(caption: str, plot: Any, y: Array, predicted: Array) -> Picture:
-    return picture(caption, partial(pictures.scatter, plot, y, predicted))
+def _commonest_classes(model: Any, evaluation: Evaluation | None) -> Array:
+    if evaluation is None:
+        return largest(model.model_.base, MOST_LINES)
+    classes = np.array([bins.output for bins in evaluation.bins])
+    sizes = np.array([bins.rows @ bins.actual for bins in evaluation.bins])
+    return classes[largest(sizes, MOST_LINES)]

@@ -5,18 +5,18 @@ from functools import partial
 from importlib.resources import files
 from typing import Any
 
-import numpy as np
-
 import stagewise
+from stagewise.estimators.evaluation import Evaluation
+from stagewise.estimators.prediction_bins import MIN_ROWS
 from stagewise.export.support import check_table_model
 from stagewise.report import pictures
 from stagewise.report.columns import MOST_COLUMNS, describe_columns
 from stagewise.report.effects import strongest_effects
 from stagewise.report.leaks import leak_notices
+from stagewise.report.numbers import spell_number
 from stagewise.report.outputs import Outputs
 from stagewise.report.pictures import picture
-from stagewise.report.rows import Scored, Table, choose_rows, target_count
-from stagewise.report.scores import score_table, spell_number
+from stagewise.report.rows import Table, assess_table, target_count
 from stagewise.runtime.extras import require
 from stagewise.runtime.files import StrPath, replacing
 
@@ -34,8 +34,8 @@ def write_report(
 ) -> None:
     """Write a report on a fitted `Stagewise*` or `GradientBoosting*` model, as one file with no links.
 
-    X and y may be new rows or the training table, which is scored by its out-of-fold predictions. Without
-    y the report has no scores, and without X it has only what the model stores.
+    X and y may be new rows or the training table. For the latter, and without y, the scores are the
+    out-of-fold ones that the model stores. The page shows nothing of any one row.
     """
     check_table_model(model, "have a report")
     jinja = require("jinja2", "report")
@@ -71,8 +71,13 @@ def _target_names(model: Any, y: Any, given: Sequence[str] | None) -> list[str]:
 
 def _content(model: Any, table: Table | None, targets: list[str]) -> dict[str, Any]:
     """The template's variables."""
-    outputs = Outputs(model, targets, None if table is None else table.y)
-    scored = None if table is None or table.y is None else choose_rows(model, table)
+    too_few = table is not None and table.size < MIN_ROWS
+    if too_few:
+        table = None
+    scored = assess_table(model, table)
+    if scored is not None and scored.evaluation.rows < MIN_ROWS:
+        scored = None
+    outputs = Outputs(model, targets, None if scored is None else scored.evaluation)
     curves = any(map(len, model.history_.values()))
     bars = 0.8 + 0.2 * min(20, model.schema_.width)
     return {
@@ -84,9 +89,10 @@ def _content(model: Any, table: Table | None, targets: list[str]) -> dict[str, A
         "table": table,
         "leaks": leak_notices(model, table),
         "scored": scored,
-        **({} if scored is None else _scores(outputs, scored)),
+        **({} if scored is None else _scores(outputs, scored.evaluation)),
         "criterion": pictures.criterion(model),
-        "spread": outputs.held_out_spread() if scored is None and model.held_out_ is not None else None,
+        "too_few": too_few,
+        "min_rows": MIN_ROWS,
         "curves": curves and picture(_CURVES, partial(pictures.learning_curves, model), 5.4),
         "importances": picture(_IMPORTANCES, partial(pictures.importances, model), 7, bars),
         "effects": [] if table is None else outputs.effects(strongest_effects(model, table)),
@@ -99,17 +105,9 @@ _CURVES = "Learning curves on held-out rows. Lower is better, and a dot marks th
 _IMPORTANCES = "The share of the loss saved by each column's splits, for up to 20 columns."
 
 
-def _scores(outputs: Outputs, scored: Scored) -> dict[str, Any]:
-    def of(rows: Any) -> Any:
-        weight = None if scored.weight is None else scored.weight[rows]
-        return score_table(outputs.model, scored.y[:, rows], scored.predicted[rows], weight, outputs.targets)
-
-    tables = [(f"{len(scored.predicted):,} rows", of(slice(None)))]
-    if scored.fresh is not None:
-        tables.append((f"Only the {np.count_nonzero(scored.fresh):,} new rows", of(scored.fresh)))
+def _scores(outputs: Outputs, evaluation: Evaluation) -> dict[str, Any]:
     return {
-        "scores": tables,
-        "truth": outputs.against_truth(scored),
-        "confusion": outputs.confusion(scored),
-        "coverage": outputs.coverage(scored),
+        "truth": outputs.against_truth(evaluation),
+        "confusion": outputs.confusion(evaluation),
+        "coverage": outputs.coverage(evaluation),
     }

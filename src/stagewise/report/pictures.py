@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stagewise.estimators.prediction_bins import PredictionBins
 from stagewise.report import plots
 from stagewise.report.columns import shortened
 from stagewise.report.effects import Effect
@@ -22,6 +23,8 @@ COLORS = ("#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b")
 """Matplotlib's first, for the page's own legends."""
 MOST_LINES = len(COLORS)
 _CALIBRATION_BINS = 10
+_ROWS_PER_POINT = 40  # a share of fewer is mostly noise
+_REGRESSION_BINS = 20
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "stagewise",  # the same report twice is the same file
@@ -95,8 +98,27 @@ def learning_curves(model: Any, ax: Axes) -> None:
     ax.legend(loc="upper right")
 
 
-def scatter(plot: Callable[..., Axes], y: Array, predicted: Array, ax: Axes) -> None:
-    plot(y, predicted, ax=ax).locator_params(nbins=5)
+def truth(bins: PredictionBins, ax: Axes) -> None:
+    """The mean truth against the mean prediction."""
+    bins = bins.merged(_REGRESSION_BINS)
+    _means_with_spread(bins, bins.actual, ax)
+    ends = bins.predicted[[0, -1]]
+    ax.plot(ends, ends, color="0.5", linestyle="--", linewidth=1)
+    ax.set_ylabel("truth")
+
+
+def residuals(bins: PredictionBins, ax: Axes) -> None:
+    """The mean residual against the mean prediction."""
+    bins = bins.merged(_REGRESSION_BINS)
+    _means_with_spread(bins, bins.actual - bins.predicted, ax)
+    ax.axhline(0, color="0.5", linestyle="--", linewidth=1)
+    ax.set_ylabel("truth − prediction")
+
+
+def _means_with_spread(bins: PredictionBins, means: Array, ax: Axes) -> None:
+    ax.errorbar(bins.predicted, means, bins.spread, fmt="o", markersize=4, elinewidth=1)
+    ax.set_xlabel("prediction")
+    ax.locator_params(nbins=5)
 
 
 def importances(model: Any, ax: Axes) -> None:
@@ -108,28 +130,20 @@ def importances(model: Any, ax: Axes) -> None:
     _make_room(ax)
 
 
-def calibration(events: Array, chances: Array, weight: Array | None, ax: Axes) -> None:
-    """A line for each row of `events` and `chances`, through bins that each hold about as many rows."""
-    weight, top = np.ones(events.shape[1]) if weight is None else weight, 0.0
-    for happened, chance in zip(events, chances, strict=True):
-        count = int(np.clip((happened.sum() if len(events) > 1 else len(chance)) // 40, 3, _CALIBRATION_BINS))
-        # Of several classes, most rows have a chance near zero: these bins hold equal sums of chances.
-        mass = weight * chance if len(events) > 1 else weight
-        edges = np.quantile(chance, np.arange(1, count) / count, weights=mass + 1e-300, method="inverted_cdf")
-        bins = np.searchsorted(edges, chance)
-        total, said, seen = (np.bincount(bins, weight * values) for values in (1, chance, happened))
-        points = np.array([said, seen])[:, total > 0] / total[total > 0]
-        ax.plot(*points, marker="o", markersize=4)
-        top = max(top, points.max())
+def calibration(lines: list[PredictionBins], ax: Axes) -> None:
+    """The observed share against the predicted probability, for each class."""
+    top = 0.0
+    for bins in lines:
+        rows = bins.rows.sum()
+        mass = bins.weight
+        if len(lines) > 1:  # most rows have a chance near zero, so points hold equal sums of chances
+            rows = (bins.rows * bins.actual).sum()
+            mass = bins.weight * bins.predicted
+        points = bins.merged(int(np.clip(rows // _ROWS_PER_POINT, 3, _CALIBRATION_BINS)), mass)
+        ax.plot(points.predicted, points.actual, marker="o", markersize=4)
+        top = max(top, points.predicted.max(), points.actual.max())
     ax.plot([0, top], [0, top], color="0.5", linestyle="--", linewidth=1)
     ax.set(xlabel="predicted probability", ylabel="observed share")
-
-
-def spread(values: Array, name: str, ax: Axes) -> None:
-    low, high = values.min(), values.max()
-    margin = max(1e-9 * abs(high), 1e-300) if high - low > 1e-9 * abs(high) else 0.1 * abs(high) or 0.5
-    ax.stairs(*np.histogram(values, 40, (low - margin, high + margin)), fill=True)
-    ax.set(xlabel=label(name, 50), ylabel="rows")
 
 
 def effect(found: Effect, measure: str, ends: Array, ax: Axes) -> None:

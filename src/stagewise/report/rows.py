@@ -1,29 +1,27 @@
-"""The table that a report is given, and which of its rows can be scored honestly."""
+"""The table that a report is given, and its scores."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from stagewise.boosting.imprint import Imprint, rounded_hashes
+from stagewise.estimators.assessment import Assessment, assess, hashes_for, stored_assessment
 from stagewise.estimators.inputs import check_weights, column
-from stagewise.estimators.scoring import predictions, probabilities
+from stagewise.estimators.metrics import Predicted, encode_targets, task_of
+from stagewise.estimators.out_of_fold import from_raw
 from stagewise.estimators.targets import read_target
 from stagewise.learners.matrices import Matrix, take_rows
-from stagewise.report.scores import encode_targets
 from stagewise.runtime.arrays import Array
 
 
 @dataclass(frozen=True)
 class Table:
-    """The rows of positive weight, encoded. `numbers` are their places among the user's `size` rows."""
+    """The rows of positive weight, encoded."""
 
     X: Matrix
     y: Array | None
     weight: Array | None
     offset: Array | None
-    numbers: Array
-    size: int
 
     @classmethod
     def read(cls, model: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> "Table":
@@ -41,12 +39,15 @@ class Table:
                 )
         offset = None if offset is None else column("offset", offset, size)[kept]
         model._offset(offset, len(kept))
-        return cls(take_rows(matrix, kept), y, None if weight is None else weight[kept], offset, kept, size)
+        return cls(take_rows(matrix, kept), y, None if weight is None else weight[kept], offset)
+
+    @property
+    def size(self) -> int:
+        return int(self.X.shape[0])
 
     def sample(self, most: int) -> Array:
         """The positions of at most this many rows, in order, the same every time."""
-        count = len(self.numbers)
-        return np.sort(np.random.default_rng(0).choice(count, min(most, count), replace=False))
+        return np.sort(np.random.default_rng(0).choice(self.size, min(most, self.size), replace=False))
 
     def feature(self, number: int, rows: Array | slice = slice(None)) -> Array:
         if isinstance(self.X, np.ndarray):
@@ -54,81 +55,22 @@ class Table:
         return self.X[:, [number]].toarray()[rows, 0].astype(np.float64)
 
 
-@dataclass(frozen=True)
-class Scored:
-    """Targets (one a row) and predictions. `fresh` masks the rows that equal no training row, if some do."""
-
-    y: Array
-    predicted: Array
-    weight: Array | None
-    title: str
-    about: str
-    flattering: bool = False
-    fresh: Array | None = None
-
-
 def target_count(model: Any) -> int:
     return 1 if model.model_.link in ("softmax", "sorted") else len(model.model_.base)
 
 
-def from_raw(model: Any, raw: Array) -> Array:
+def predict_encoded(model: Any, X: Matrix, offset: Array | None) -> Array:
     """Values or probabilities, with a column for each."""
-    convert = probabilities if hasattr(model, "classes_") else predictions
-    return convert(model.model_.link, raw).reshape(raw.shape[1], -1)
+    return from_raw(task_of(model), model.model_.link, model._raw(X, offset))
 
 
-def choose_rows(model: Any, table: Table) -> Scored:
-    """Out-of-fold predictions if this is the training table and there are any; otherwise the model's own."""
-    assert table.y is not None
-    imprint, hashes = model.imprint_, rounded_hashes(table.X, table.y)
-    places = imprint.places(hashes, table.numbers, table.size)
-    if places is not None and model.held_out_ is not None:
-        return _out_of_fold(model, table, places)
-    count, predicted = len(hashes), from_raw(model, model._raw(table.X, table.offset))
-    if places is not None:
-        about = (
-            f"These are the {count:,} rows that the model was fitted to, and it keeps no out-of-fold "
-            "predictions for them. The scores are not held out, and overstate how it does on new rows."
-        )
-        return Scored(table.y, predicted, table.weight, "training rows", about, flattering=True)
-    if warning := overlap_warning(imprint, hashes):
-        fresh = ~np.isin(hashes, imprint.hashes)
-        known = fresh if imprint.complete and fresh.any() else None
-        title = "rows that include training rows"
-        return Scored(table.y, predicted, table.weight, title, warning, flattering=True, fresh=known)
-    compared = (
-        "a training row" if imprint.complete else f"any of a sample of {len(imprint.rows):,} training rows"
-    )
-    about = f"The model predicted all {count:,} rows given. None of them equals {compared}."
-    if model.history_ and model.held_out_ is None:
-        about += " If they were the fit's eval_set, they chose the rounds, which flatters the scores."
-    return Scored(table.y, predicted, table.weight, "new rows", about)
+def assess_table(model: Any, table: Table | None) -> Assessment | None:
+    """The scores for a labelled table, or else those that the model stores."""
+    if table is None or (y := table.y) is None:
+        return stored_assessment(model)
 
+    def predict() -> Predicted:
+        values = predict_encoded(model, table.X, table.offset)
+        return Predicted(y, values, table.weight, model._total_offset(table.X, table.offset))
 
-def overlap_warning(imprint: Imprint, hashes: Array) -> str | None:
-    """What to say of scores on rows with these hashes, if some of them are training rows."""
-    if not (count := imprint.overlap(hashes)):
-        return None
-    return (
-        f"{'' if imprint.complete else 'About '}{count:,} of the {len(hashes):,} rows equal a training row "
-        "in every column and in the target. Unless such copies also occur in new data, the scores are not "
-        "held out, and overstate how the model does."
-    )
-
-
-def _out_of_fold(model: Any, table: Table, places: Array) -> Scored:
-    assert table.y is not None
-    held = model.held_out_
-    at = np.searchsorted(held.rows, places).clip(max=len(held.rows) - 1)
-    found = held.rows[at] == places
-    which = f"Its {len(found):,} rows"
-    if not found.all():
-        which = f"The folds held out {found.sum():,} of its {len(found):,} rows. Only those"
-    about = (
-        f"This is the training table. {which} are scored, by out-of-fold predictions from models that were "
-        "not fitted to them. The same folds chose the rounds and the blend, so the scores can be a little "
-        "optimistic."
-    )
-    weight = None if table.weight is None else table.weight[found]
-    predicted = from_raw(model, held.scores[:, at[found]])
-    return Scored(table.y[:, found], predicted, weight, "out-of-fold predictions", about)
+    return assess(model, hashes_for(model, table.X, y), predict)

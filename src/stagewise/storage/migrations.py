@@ -127,3 +127,12 @@ def _add_offset_columns(old: RawRecord) -> RawRecord:
         return old
     columns = RawRecord("offset_columns", {"exposure": None, "offset": None})
     return RawRecord("estimator", {**old.fields, "fitted": {**fitted, "offset_columns_": columns}})
+@upgrades("estimator")
+def _add_digest_and_evaluation(old: RawRecord) -> RawRecord:
+    """Neither can be made without the training table, so the model keeps its rows' hashes and scores."""
+    fitted = old.fields["fitted"]
+    if "imprint_" not in fitted:
+        return old
+    digest = RawRecord("digest", {"rows": fitted["imprint_"].fields["trained"], "value": None})
+    fitted = {**fitted, "digest_": digest, "oof_evaluation_": None}
+    return RawRecord("estimator", {**old.fields, "fitted": fitted})
