@@ -33,7 +33,13 @@ def command(
     from stagewise.cli.applying import load_predictor
     from stagewise.cli.labelled import labelled_batches
     from stagewise.cli.opening import open_for
-    from stagewise.cli.scores import counted_rows, log_exposures, predict_values, print_scores, scoring_columns
+    from stagewise.cli.scores import (
+        counted_rows,
+        log_exposures,
+        predict_values,
+        print_scores,
+        scoring_columns,
+    )
     from stagewise.estimators.assessment import assess
 
     fitted = load_predictor(model, offset, exposure)

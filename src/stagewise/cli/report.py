@@ -57,7 +57,6 @@ def _read(
     import pyarrow as pa
 
     from stagewise.cli.labelled import labelled_batches
-    from stagewise.cli.opening import remembered
     from stagewise.cli.scores import scoring_columns
 
     targets, weight = scoring_columns(model, file, targets, weight)

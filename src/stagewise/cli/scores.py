@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from stagewise.cli.opening import remembered
 from stagewise.cli.applying import shift
+from stagewise.cli.opening import remembered
 from stagewise.cli.terminal import print_table
 from stagewise.estimators.evaluation import Evaluation
 from stagewise.estimators.metrics import Predicted, encode_targets, task_of

@@ -53,7 +53,9 @@ def summarize(model: Any, training: Training, eval_set: Any) -> None:
 def _print_scores(model: Any, eval_set: Any) -> None:
     if eval_set is not None:
         X, y, weight, offset = eval_set
-        rows = counted_rows(model, y, predict_values(model, X, offset), weight, log_exposures(model, X, offset))
+        rows = counted_rows(
+            model, y, predict_values(model, X, offset), weight, log_exposures(model, X, offset)
+        )
         print_scores("Validation", model, evaluate(task_of(model), rows))
     elif model.oof_evaluation_ is not None:
         print_scores("Out of fold", model, model.oof_evaluation_)

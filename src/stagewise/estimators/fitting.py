@@ -23,8 +23,8 @@ from stagewise.distributed import is_dask
 from stagewise.estimators.checkpoints import data_fingerprint, open_checkpoint, settings_of
 from stagewise.estimators.folding import FoldPlan
 from stagewise.estimators.inputs import check_choice, check_number, seed_of
-from stagewise.estimators.offsets import find_offset_columns, separate_offsets
 from stagewise.estimators.metrics import task_of
+from stagewise.estimators.offsets import find_offset_columns, separate_offsets
 from stagewise.estimators.out_of_fold import evaluate_out_of_fold
 from stagewise.estimators.persistence import Saveable, Unsaved
 from stagewise.estimators.preparation import Data, Preparation
@@ -190,7 +190,9 @@ class TableFitter(Saveable, ABC):
             "uses_offset_": given.offset is not None,
             "offset_columns_": columns,
             "digest_": table_digest(row_hashes(problem.X, problem.y)[: problem.size], problem.peers),
-            "oof_evaluation_": evaluate_out_of_fold(task_of(self), result, given.weights, preparation.factors),
+            "oof_evaluation_": evaluate_out_of_fold(
+                task_of(self), result, given.weights, preparation.factors
+            ),
             **held_out,
         }
         if schema.names is not None:

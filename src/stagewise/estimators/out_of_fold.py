@@ -22,7 +22,9 @@ def from_raw(task: Task, link: str, raw: Array) -> Array:
     return convert(link, raw).reshape(raw.shape[1], -1)
 
 
-def evaluate_out_of_fold(task: Task, result: Result, weight: Array, class_weights: Array | None) -> Evaluation | None:
+def evaluate_out_of_fold(
+    task: Task, result: Result, weight: Array, class_weights: Array | None
+) -> Evaluation | None:
     """Summarise the held-out training rows of all workers, or a sample; None if they are too few.
 
     `weight` is that of each row here, with the `class_weights` in it.

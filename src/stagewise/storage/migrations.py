@@ -127,6 +127,8 @@ def _add_offset_columns(old: RawRecord) -> RawRecord:
         return old
     columns = RawRecord("offset_columns", {"exposure": None, "offset": None})
     return RawRecord("estimator", {**old.fields, "fitted": {**fitted, "offset_columns_": columns}})
+
+
 @upgrades("estimator")
 def _add_digest_and_evaluation(old: RawRecord) -> RawRecord:
     """Neither can be made without the training table, so the model keeps its rows' hashes and scores."""
