@@ -5,7 +5,6 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +19,7 @@ from stagewise.boosting.problem import Problem
 from stagewise.boosting.pruning import prune
 from stagewise.boosting.results import HeldOut, Result, mean_by_row
 from stagewise.distributed import is_dask
-from stagewise.estimators.checkpoints import data_fingerprint, open_checkpoint, settings_of
+from stagewise.estimators.checkpoints import data_fingerprint, open_checkpoint, remove_checkpoint, settings_of
 from stagewise.estimators.folding import FoldPlan
 from stagewise.estimators.inputs import check_choice, check_number, seed_of
 from stagewise.estimators.metrics import task_of
@@ -122,7 +121,7 @@ class TableFitter(Saveable, ABC):
             delattr(self, name)
         self.__dict__.update(fitted)
         if checkpoint is not None:
-            Path(checkpoint).unlink(missing_ok=True)
+            remove_checkpoint(checkpoint)
         return self
 
     def _check_parameters(self) -> None:
