@@ -44,8 +44,10 @@ def test_workers_read_csv_files_as_one_table(command, address, policies):
     direct = on_cluster(address, sw.StagewiseClassifier(), table, "risk", sample_weight="years")
     assert_array_equal(model.predict_proba(table), direct.predict_proba(table))
 
-    held = table.iloc[model.held_out_.rows]
-    hits = model.classes_[model.oof_prediction_[model.held_out_.rows].argmax(axis=1)] == held.risk
+    scored = ~np.isnan(direct.oof_prediction_[:, 0])
+    held = table[scored]
+    hits = direct.classes_[direct.oof_prediction_[scored].argmax(axis=1)] == held.risk
+    assert "This is the training table" in command("evaluate parts.model parts --skip-unlabelled")
     assert f"Accuracy {np.average(hits, weights=held.years):.4g}" in printed
     local = command(f"fit parts {flags} --folds 2 -o local")
     assert local.split("Member")[0] == printed.split("Member")[0]

@@ -84,6 +84,7 @@ def test_self_stopping(client, table, columns, tmp_path):
     ours.save(tmp_path / "model")
     assert_same(load(tmp_path / "model"), local, table)
     assert_array_equal(ours.oof_prediction_, local.oof_prediction_)
+    assert ours.digest_ == local.digest_ and ours.oof_evaluation_.scores == local.oof_evaluation_.scores
     assert_array_equal(*(one.predict_interval(table[FEATURES]) for one in (ours, local)))
 
 

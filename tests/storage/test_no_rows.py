@@ -40,3 +40,8 @@ def test_a_table_with_an_unused_column_is_recognised_after_a_trip_through_text(t
     table.assign(y=y).sample(frac=1, random_state=0).to_csv(tmp_path / "table.csv", index=False)
     read = pd.read_csv(tmp_path / "table.csv")
     assert assess_table(model, Table.read(model, read[table.columns], read.y, None, None)).out_of_fold
+
+
+def test_cells_without_a_grid_say_that_they_are_the_rows(tmp_path):
+    with pytest.warns(UserWarning, match="every distinct training row"):
+        sw.LSBoostRegressor("cells", **FEW).fit(X, y).save(tmp_path / "m.model")

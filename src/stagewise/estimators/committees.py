@@ -1,5 +1,6 @@
 """Predicting with a fitted committee of weak models, and saving it."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,7 @@ from sklearn.base import is_classifier
 from stagewise.boosting.committee import Committee
 from stagewise.estimators.classic import ClassicEstimator
 from stagewise.estimators.design import Design
+from stagewise.learners.dictionaries.cells import Cells
 from stagewise.learners.matrices import Matrix
 from stagewise.learners.sklearn.adapter import FittedEstimators
 from stagewise.learners.sklearn.copies import is_linear, is_tree
@@ -72,6 +74,12 @@ class CommitteeEstimator(ClassicEstimator):
             raise TypeError(
                 f"A model file holds only arrays, not fitted {name} models. Use pickle, or boost "
                 "a built-in base system, a scikit-learn decision tree or a linear model."
+            )
+        if committee is not None and isinstance(committee.members, Cells) and self.design_.grid is None:
+            warnings.warn(
+                "Without quantize, a model of cells is a table of every distinct training row, "
+                "and so is its file.",
+                stacklevel=2,
             )
         super().save(path)
 
