@@ -55,14 +55,17 @@ def fit_ensemble(
         spans = tuple(shard_spans(problem, X, count, threads))
         if categories.replaced and judges.holds_training_rows:  # each fold has statistics of its own
             matrices = [categories.matrix(number, fold) for number, fold in enumerate(judges.folds, 1)]
-            shards = [layout.bin_rows(matrix, spans) for matrix in matrices]
-            starts = before and [_scores(problem, before, matrix, threads) for matrix in matrices]
+            shards: list[Bins] = [layout.bin_rows(matrix, spans) for matrix in matrices]
         else:
+            matrices = [X]
             if spans not in bins:
                 bins.clear()
                 bins[spans] = layout.bin_rows(X, spans)
             shards = [bins[spans]] * count
-            starts = before and [_scores(problem, before, X, threads)] * count
+        starts = None
+        if before is not None:
+            starts = [_scores(problem, before, matrix, threads) for matrix in matrices]
+            starts *= count // len(matrices)
         return boost_trees(
             name, judges, layout, shards, settings, recipe.rate, schedule, oversight, starts, done
         )
