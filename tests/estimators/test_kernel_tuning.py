@@ -9,6 +9,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import stagewise as sw
 from stagewise import KernelBoostRegressor
+from stagewise.smoothing.correlation import variance_inflation
 
 GRID = np.linspace(0.02, 0.98, 97)[:, None]
 
@@ -186,3 +187,55 @@ def test_scikit_learn_conventions():
         KernelBoostRegressor(),
         expected_failed_checks={"check_sample_weight_equivalence_on_dense_data": reason},
     )
+
+
+def coverage(model, X, truth):
+    low, high = model.confidence_band(X).T
+    return np.mean((low <= truth) & (truth <= high))
+
+
+@pytest.mark.parametrize(
+    "skew", [lambda z: np.exp(3 * z), lambda z: 7 - np.exp(3 * z), lambda z: np.sinh(3 * z)]
+)
+def test_the_band_holds_on_a_long_tailed_feature(skew, tmp_path):
+    covered = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        z = rng.normal(size=200)
+        X = skew(z)[:, None]
+        model = KernelBoostRegressor().fit(X, np.sin(z) + rng.normal(0, 0.3, 200))
+        covered.append(coverage(model, X, np.sin(z)))
+    assert np.mean(covered) >= 0.9
+    model.save(tmp_path / "model")
+    np.testing.assert_allclose(sw.load(tmp_path / "model").confidence_band(X), model.confidence_band(X))
+
+
+def test_the_blocked_band_allows_for_correlated_errors():
+    X = np.linspace(0, 1, 300)[:, None]
+    covered = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        y = sine(X) + 0.3 * lfilter([0.8], [1, -0.6], rng.normal(size=300))
+        order = rng.permutation(300)
+        model = KernelBoostRegressor(criterion="blocked").fit(X[order], y[order])
+        covered.append(coverage(model, X, sine(X)))
+    assert 0.9 <= np.mean(covered) < 0.995
+
+
+@pytest.mark.parametrize("correlation", [0.0, 0.6, 0.8])
+def test_the_inflation_is_that_of_an_autoregression(correlation):
+    errors = lfilter([1], [1, -correlation], np.random.default_rng(0).normal(size=20_000))
+    assert variance_inflation(errors, 1) == pytest.approx((1 + correlation) / (1 - correlation), rel=0.1)
+
+
+@pytest.mark.parametrize("features", [1, 2])
+def test_the_band_widens_past_the_data_and_holds_a_trend(features):
+    rng = np.random.default_rng(0)
+    X = rng.random((150, features))
+    model = KernelBoostRegressor().fit(X, 2 * X[:, 0] + rng.normal(0, 0.2, 150))
+    for outward in ([1.0, 1.2, 2.0, 50.0], [0.0, -0.2, -1.0, -50.0]):
+        at = np.full((4, features), 0.5)
+        at[:, 0] = outward
+        assert coverage(model, at[1:], 2 * at[1:, 0]) == 1
+        for limits in (model.confidence_band(at), model.predict_interval(at)):
+            assert (np.diff(limits[:, 1] - limits[:, 0]) > 0).all()

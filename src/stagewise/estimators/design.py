@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stagewise.estimators.coordinates import Scaling
 from stagewise.learners.dictionaries.cells import Grid
 from stagewise.learners.matrices import Matrix, is_sparse
 from stagewise.runtime.arrays import Array
+from stagewise.smoothing.scaling import Scaling
 from stagewise.storage.registry import record
 from stagewise.tables.schema import Schema
 

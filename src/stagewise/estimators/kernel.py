@@ -6,15 +6,13 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 from sklearn.base import RegressorMixin
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from stagewise.estimators.coordinates import Scaling, box_of, raw_points, source_columns
+from stagewise.estimators.coordinates import raw_points, source_columns
 from stagewise.estimators.inputs import check_choice, check_integer, check_number, seed_of
 from stagewise.estimators.numeric import (
-    binary_scale,
     finite_array,
     is_auto,
     relative_weights,
@@ -24,9 +22,11 @@ from stagewise.learners.kernels.nodes import moments
 from stagewise.learners.kernels.smooth import MOST_DEGREE, MOST_ROUNDS, MOST_TERMS, Family
 from stagewise.learners.kernels.smoothers import DEVIATIONS, INDEFINITE
 from stagewise.runtime.arrays import Array
-from stagewise.smoothing.curve_plans import CurveData, search_line, search_space
-from stagewise.smoothing.curve_search import CurveSearch, round_counts
+from stagewise.smoothing.curve_fit import ScaledSearch, allowing_for_correlation, blocked_folds, search_curve
+from stagewise.smoothing.curve_plans import CurveData
+from stagewise.smoothing.curve_search import round_counts
 from stagewise.smoothing.curve_stages import staged_values
+from stagewise.smoothing.units import binary_scale
 from stagewise.tables.schema import Schema, as_vector
 
 _FOLDS = 5
@@ -88,17 +88,25 @@ class KernelBoostRegressor(RegressorMixin, Saveable):
         average: bool = True,
         random_state: Any = 0,
     ) -> None:
-        self.bandwidth, self.n_estimators, self.learning_rate = bandwidth, n_estimators, learning_rate
-        self.degree, self.kernel, self.criterion, self.cv = degree, kernel, criterion, cv
-        self.average, self.random_state = average, random_state
+        self.bandwidth = bandwidth
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.degree = degree
+        self.kernel = kernel
+        self.criterion = criterion
+        self.cv = cv
+        self.average = average
+        self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "KernelBoostRegressor":
         """With `groups`, cross-validation that keeps each group in one fold chooses the fit."""
-        family, rounds = self._family(), self._rounds()
+        family = self._family()
+        rounds = self._rounds()
         criterion = check_choice("criterion", self.criterion, ("aicc", "gcv", "cv", "blocked"))
         schema = Schema.infer(X)
         points = raw_points(schema, X)
-        y, weight = _targets(y, len(points)), relative_weights(sample_weight, len(points))
+        y = _targets(y, len(points))
+        weight = relative_weights(sample_weight, len(points))
         if math.comb(points.shape[1] + family.degree, family.degree) > MOST_TERMS or not points.size:
             raise ValueError(
                 f"degree={family.degree} in {points.shape[1]} features must have 1 to {MOST_TERMS} terms."
@@ -106,19 +114,25 @@ class KernelBoostRegressor(RegressorMixin, Saveable):
         folds = self._folds(points, y, weight, groups)
         if not weight.all():
             points, y, weight = points[weight > 0], y[weight > 0], weight[weight > 0]
-        scaling, bandwidth = self._scaling(schema, points, weight)
+        bandwidths = self._bandwidths(schema, points)
+        is_level = np.array([schema.columns[at].kind == "category" for at in source_columns(schema)])
+
         unit = binary_scale(y)
         y = y / unit
         mean = float(y[0] + (y - y[0]) @ weight / len(y))
-        data = CurveData(scaling(points), moments(y - mean, weight), family, rounds, criterion, folds)
-        if points.shape[1] == 1:
-            search = search_line(data, bandwidth)
-        else:
-            search, stretch = search_space(data, bandwidth)
-            scaling = Scaling(
-                scaling.box, scaling.centre, np.minimum(scaling.scale, 1e300 * stretch) / stretch
-            )
-        self._adopt(search, schema, scaling, unit, mean)
+        data = CurveData(points, moments(y - mean, weight), family, rounds, criterion, folds)
+        found = search_curve(data, is_level, bandwidths)
+        fit_weights = found.search.weights(self.average)
+        smooth = found.search.smooth(fit_weights)
+        if criterion == "blocked":
+            smooth = allowing_for_correlation(smooth, found.scaling(points), y - mean, weight)
+
+        self.schema_ = schema
+        self.scaling_ = found.scaling
+        self.smooth_ = smooth
+        self.y_scale_ = unit
+        self.intercept_ = mean * unit
+        self._describe(found, fit_weights, points)
         return self
 
     def _family(self) -> Family:
@@ -127,10 +141,8 @@ class KernelBoostRegressor(RegressorMixin, Saveable):
                 f"Boosting diverges with the {self.kernel} kernel, at any learning rate: it is not positive "
                 f"definite, so its smoother has negative eigenvalues. Use one of {', '.join(DEVIATIONS)}."
             )
-        kernel, degree = (
-            check_choice("kernel", self.kernel, DEVIATIONS),
-            check_integer("degree", self.degree, 0, MOST_DEGREE),
-        )
+        kernel = check_choice("kernel", self.kernel, DEVIATIONS)
+        degree = check_integer("degree", self.degree, 0, MOST_DEGREE)
         return Family(kernel, degree, check_number("learning_rate", self.learning_rate, 0, 1))
 
     def _rounds(self) -> Array:
@@ -138,30 +150,21 @@ class KernelBoostRegressor(RegressorMixin, Saveable):
             return round_counts(self.learning_rate)
         return np.array([check_integer("n_estimators", self.n_estimators, 1, MOST_ROUNDS)], np.int64)
 
-    def _scaling(self, schema: Schema, points: Array, weight: Array) -> tuple[Scaling, float | None]:
-        """The coordinates to work in, and the user's bandwidth in them."""
-        sources, box = source_columns(schema), box_of(points)
-        size = binary_scale(box)  # one column is only divided by this, so that no digit is lost
-        line = Scaling(box, np.zeros(len(sources)), np.full(len(sources), size))
+    def _bandwidths(self, schema: Schema, points: Array) -> Array | None:
+        """The user's bandwidth for each coordinate of the points, or None if it is to be chosen."""
         if is_auto(self.bandwidth):
-            if len(sources) == 1:
-                return line, None
-            is_level = np.array([schema.columns[at].kind == "category" for at in sources])
-            return Scaling.standardising(points, weight, is_level), None
+            return None
         given = np.asarray(self.bandwidth, object)
         if given.ndim and given.shape != (schema.width,):
             raise ValueError(
                 f"bandwidth has {given.size} values, but X has {schema.width} feature(s). "
                 "Give one number, or one for each feature."
             )
-        each = np.array([check_number("bandwidth", one, 0) for one in np.broadcast_to(given, schema.width)])[
-            sources
-        ]
-        if (each < 1e-100 * np.abs(box).max(axis=0)).any():
+        checked = [check_number("bandwidth", one, 0) for one in np.broadcast_to(given, schema.width)]
+        each = np.array(checked, np.float64)[source_columns(schema)]
+        if (each < 1e-100 * np.abs(points).max(axis=0)).any():
             raise ValueError("bandwidth must be at least 1e-100 of the largest value in its column.")
-        if len(sources) == 1:
-            return line, float(each[0] / size)
-        return Scaling(line.box, np.median(points[:: 1 + len(points) // 1000], axis=0), each), 1.0
+        return each
 
     def _folds(self, points: Array, y: Array, weight: Array, groups: Any) -> list[tuple[Array, Array]]:
         """Training and held rows, numbered among the rows of positive weight."""
@@ -182,37 +185,38 @@ class KernelBoostRegressor(RegressorMixin, Saveable):
                 if present[train].any() and present[held].any()
             ]
         points = points[present]
-        count = (
-            min(_FOLDS, max(len(points), 2))
-            if self.cv is None
-            else check_integer("cv", self.cv, 2, len(points))
-        )
+        if self.cv is None:
+            count = min(_FOLDS, max(len(points), 2))
+        else:
+            count = check_integer("cv", self.cv, 2, len(points))
         if groups is not None:
             labels = np.unique(groups[present].astype(str), return_inverse=True)[1]
             return list(GroupKFold(max(min(count, labels.max() + 1), 2)).split(points, groups=labels))
         if self.criterion == "blocked":
-            return _blocked_folds(points, count)
+            return blocked_folds(points, count)
         return list(KFold(count, shuffle=True, random_state=seed_of(self.random_state) % 2**32).split(points))
 
-    def _adopt(self, search: CurveSearch, schema: Schema, scaling: Scaling, unit: float, mean: float) -> None:
-        weights, (trial, column) = search.weights(self.average), search.best()
-        self.schema_, self.scaling_, self.smooth_ = schema, scaling, search.smooth(weights)
-        self.y_scale_, self.intercept_ = unit, mean * unit
+    def _describe(self, found: ScaledSearch, weights: Array, points: Array) -> None:
+        """Set the attributes that report on the search, in the units of X and y."""
+        schema = self.schema_
+        search = found.search
+        trial, column = search.best()
         self.n_features_in_ = schema.width
         self.__dict__.pop("feature_names_in_", None)
         if schema.names is not None:
             self.feature_names_in_ = np.array(schema.names, object)
         scale = np.full(schema.width, np.inf)
-        np.minimum.at(scale, source_columns(schema), scaling.scale)
+        np.minimum.at(scale, source_columns(schema), found.scaling.unit_lengths(points))
         tried = np.array([one.bandwidth for one in search.trials])[:, None] * scale
         tried = tried[:, 0] if schema.width == 1 else tried
         self.bandwidth_ = tried[trial].copy() if schema.width > 1 else float(tried[trial])
-        self.n_estimators_, self.df_ = int(search.rounds[column]), self.smooth_.freedom
+        self.n_estimators_ = int(search.rounds[column])
+        self.df_ = self.smooth_.freedom
         self.search_ = {
             "bandwidth": np.repeat(tried, len(search.rounds), axis=0),
             "n_estimators": np.tile(search.rounds, len(tried)),
             "df": np.concatenate([one.freedom for one in search.trials]),
-            "score": search.scores()[0].reshape(-1) + 2 * math.log(unit),
+            "score": search.scores()[0].reshape(-1) + 2 * math.log(self.y_scale_),
             "weight": weights.mean(axis=0).reshape(-1),
         }
 
@@ -241,7 +245,7 @@ class KernelBoostRegressor(RegressorMixin, Saveable):
             yield self.intercept_ + self.y_scale_ * values
 
     def confidence_band(self, X: Any, coverage: float = 0.95) -> Array:
-        """Pointwise limits for the curve itself, shape (rows, 2). They follow the local noise."""
+        """Pointwise limits for the curve itself, shape (rows, 2). They widen past the data."""
         return self._limits(X, coverage, with_noise=False)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
@@ -251,10 +255,10 @@ class KernelBoostRegressor(RegressorMixin, Saveable):
     def _limits(self, X: Any, coverage: float, with_noise: bool) -> Array:
         if check_number("coverage", coverage, 0, 1) == 1:
             raise ValueError("coverage must be below 1.")
-        points = self._points(X)
-        bands = self.smooth_.bands
-        variance = bands.variance(points) + (bands.noise(points) if with_noise else 0.0)
-        half = stdtrit(bands.freedom, (1 + coverage) / 2) * np.sqrt(variance)
+        check_is_fitted(self)
+        raw = raw_points(self.schema_, X)
+        points = self.scaling_(raw)
+        half = self.smooth_.bands.half_widths(points, self.scaling_.overshoot(raw), coverage, with_noise)
         return self.intercept_ + self.y_scale_ * (self.smooth_(points)[:, None] + half[:, None] * [-1, 1])
 
 
@@ -265,13 +269,3 @@ def _targets(y: Any, rows: int) -> Array:
     if len(y) != rows:
         raise ValueError(f"X has {rows:,} rows, but y has {len(y):,}.")
     return y
-
-
-def _blocked_folds(points: Array, count: int) -> list[tuple[Array, Array]]:
-    """Deal runs of about √n rows to the folds in turn: along the feature, or if several, in row order."""
-    rows = len(points)
-    if rows < 2:
-        raise ValueError("Cross-validation needs at least 2 rows.")
-    order = np.argsort(points[:, 0], kind="stable") if points.shape[1] == 1 else np.arange(rows)
-    fold = np.arange(rows) * max(round(math.sqrt(rows)), count) // rows % count
-    return [(order[fold != one], order[fold == one]) for one in range(count)]

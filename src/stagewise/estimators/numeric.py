@@ -1,6 +1,5 @@
 """Checks shared by the methods that take only finite numbers: smoothing, densities and denoising."""
 
-import math
 from numbers import Real
 from typing import Any
 
@@ -45,8 +44,3 @@ def relative_weights(sample_weight: Any, rows: int) -> Array:
     weight = weight / weight.max()
     weight[weight < 1e-100] = 0.0  # its square would underflow
     return weight / weight[weight > 0].mean()
-
-
-def binary_scale(values: Array) -> float:
-    """A power of two near the largest magnitude. Dividing by it is exact, and keeps squares in range."""
-    return math.ldexp(0.5, math.frexp(max(-float(values.min()), float(values.max())))[1])

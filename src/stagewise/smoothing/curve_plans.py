@@ -31,6 +31,10 @@ class CurveData:
     criterion: str
     folds: Sequence[tuple[Array, Array]]
 
+    @property
+    def weight(self) -> Array:
+        return self.values[1]
+
     def search(self, reduce: Callable[[Array, Array], KernelNodes]) -> CurveSearch:
         def part(rows: Array) -> KernelNodes:
             return reduce(self.X[rows], self.values.take(rows, axis=1))

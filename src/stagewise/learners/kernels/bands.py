@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
+from scipy.special import stdtrit
 
 from stagewise.learners.kernels.guards import LineFit, SpaceFit, sharpening
 from stagewise.learners.kernels.path import Path, identity_like
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from stagewise.learners.kernels.smooth import Smooth
 
 _PRIOR = 0.1  # where fitting leaves less than this of the usual residual, the overall variance makes it up
+_LEAST_FREEDOM = 3.0  # of Student's t under correlated errors; with less it has no variance
 
 
 def _dense(matrix: Matrix) -> Array:
@@ -101,6 +103,8 @@ class Bands:
         coefficients = smoother.basis.T @ np.c_[squares, left]
         self.floor = _PRIOR * float(left.sum() / nodes.weight.sum())
         window = min(max(held, 2 * math.sqrt(rows)), rows - self.smooth.freedom)
+        if self.smooth.inflation > 1:  # the estimate of a long-run variance is itself this uncertain
+            window = min(window, max(rows / (2 * self.smooth.inflation), _LEAST_FREEDOM))
         return plain.guarded(smoother, coefficients, 1), max(window, 1.0)
 
     def noise(self, X: Array) -> Array:
@@ -133,8 +137,25 @@ class Bands:
             for (_, fit), solver in zip(self.smooth.fits[region], self.solvers[region], strict=True):
                 weights += _dense(fit.smoother.basis @ (fit.smoother.rows(fit.pulled(X)) @ solver).T)
             variance = (self.node_variance * self.nodes.sums[4]) @ np.square(weights)
-        return np.fmin(variance, max(self.unknown, self.node_variance.max()))
+        return np.fmin(self.smooth.inflation * variance, max(self.unknown, self.node_variance.max()))
 
     def variance(self, X: Array) -> Array:
         """The variance of the smooth about the curve."""
         return self._variance(X) if self.probes is None else np.interp(X[:, 0], self.probes, self.table)
+
+    def _variance_outside(self, overshoot: Array) -> Array:
+        """What the curve may have done over a distance past the data, given as a share of their range.
+
+        Over one wiggle it can go anywhere that the responses are, and a trend can go on without limit.
+        """
+        wiggles = max(self.smooth.freedom ** (1 / self.nodes.x.shape[1]), 2.0)
+        return self.unknown * (np.minimum(wiggles * overshoot, 1.0) ** 2 + (2 * overshoot) ** 2)
+
+    def half_widths(self, X: Array, overshoot: Array, coverage: float, with_noise: bool) -> Array:
+        """Half the width of the limits at points that were clamped to X from `overshoot` further out."""
+        variance = self.variance(X)
+        if with_noise:
+            variance = variance + self.noise(X)
+        if self.smooth.widens:
+            variance = variance + self._variance_outside(overshoot)
+        return stdtrit(self.freedom, (1 + coverage) / 2) * np.sqrt(variance)

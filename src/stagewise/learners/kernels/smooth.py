@@ -119,12 +119,14 @@ def shares(knots: Array, X: Array) -> Iterator[tuple[int, Array | slice, Array]]
             yield region, rows, 1 - np.abs(place[rows] - region)
 
 
-@record("kernel_fit", "family nodes knots regions freedom")
+@record("kernel_fit", "family nodes knots regions freedom inflation widens")
 @dataclass(frozen=True)
 class Smooth(Cached):
     """Each knot on the first feature has its own members, whose weights sum to 1; between knots they blend.
 
     `freedom` is the trace of the matrix from responses to fitted values, with the weights held fixed.
+    `inflation` multiplies the sampling variance, for correlated errors. `widens` says whether the band
+    grows past the edge of the data.
     """
 
     family: Family
@@ -132,6 +134,8 @@ class Smooth(Cached):
     knots: Array
     regions: tuple[tuple[BandwidthFit, ...], ...]
     freedom: float
+    inflation: float = 1.0
+    widens: bool = True
 
     def __post_init__(self) -> None:
         expect(self.knots, "knots", np.float64, len(self.regions))
@@ -141,6 +145,8 @@ class Smooth(Cached):
             raise ValueError("the smooth has more members than a search tries")
         if not (isinstance(self.nodes, KernelNodes) and (self.nodes.weight > 0).all()):
             raise ValueError("a node has no weight")
+        if not 1 <= self.inflation < math.inf:
+            raise ValueError("the allowance for correlated errors is out of range")
 
     @cached_property
     def fits(self) -> list[list[tuple[BandwidthFit, LineFit | SpaceFit]]]:

@@ -1,0 +1,83 @@
+"""Fitting a boosted smoother to finite points, from the choice of coordinates to the finished curve."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stagewise.learners.kernels.smooth import Smooth
+from stagewise.runtime.arrays import Array
+from stagewise.smoothing.correlation import variance_inflation
+from stagewise.smoothing.curve_plans import CurveData, search_line, search_space
+from stagewise.smoothing.curve_search import CurveSearch
+from stagewise.smoothing.scaling import Scaling, box_of
+from stagewise.smoothing.units import binary_scale
+
+
+@dataclass(frozen=True)
+class ScaledSearch:
+    """A finished search, and the coordinates that it ran in."""
+
+    search: CurveSearch
+    scaling: Scaling
+
+    @property
+    def score(self) -> float:
+        return float(self.search.scores()[0].min())
+
+
+def search_curve(data: CurveData, is_level: Array, bandwidths: Array | None) -> ScaledSearch:
+    """Score bandwidths and rounds. `data.X` and the user's `bandwidths` are in the columns' own units."""
+    points = data.X
+    if points.shape[1] == 1:
+        return _search_one_feature(data, bandwidths)
+    if bandwidths is None:
+        scaling = Scaling.standardising(points, data.weight, is_level)
+    else:
+        centre = np.median(points[:: 1 + len(points) // 1000], axis=0)
+        scaling = Scaling(box_of(points), centre, bandwidths)
+    search, stretch = search_space(replace(data, X=scaling(points)), None if bandwidths is None else 1.0)
+    scale = np.minimum(scaling.scale, 1e300 * stretch) / stretch
+    return ScaledSearch(search, replace(scaling, scale=scale))
+
+
+def _search_one_feature(data: CurveData, bandwidths: Array | None) -> ScaledSearch:
+    """On the feature's own axis and, if it has a long tail, on a compressed one. The better score wins."""
+
+    def on_axis(scaling: Scaling, bandwidth: float | None) -> ScaledSearch:
+        return ScaledSearch(search_line(replace(data, X=scaling(data.X)), bandwidth), scaling)
+
+    box = box_of(data.X)
+    size = binary_scale(box)  # the feature is only divided by this, so that no digit is lost
+    plain = Scaling(box, np.zeros(1), np.full(1, size))
+    if bandwidths is not None:
+        return on_axis(plain, float(bandwidths[0] / size))
+    axes = [plain]
+    if (compressed := Scaling.compressing(data.X)) is not None:
+        axes.append(compressed)
+    return min((on_axis(axis, None) for axis in axes), key=lambda found: found.score)
+
+
+def allowing_for_correlation(smooth: Smooth, points: Array, y: Array, weight: Array) -> Smooth:
+    """The same curve, with bands that allow for correlation between neighbouring rows' errors."""
+    residuals = (y - smooth(points)) * np.sqrt(weight)
+    inflation = variance_inflation(residuals[_serial_order(points)], smooth.freedom)
+    return replace(smooth, inflation=inflation)
+
+
+def blocked_folds(points: Array, count: int) -> list[tuple[Array, Array]]:
+    """Deal runs of about √n neighbouring rows to the folds in turn."""
+    rows = len(points)
+    if rows < 2:
+        raise ValueError("Cross-validation needs at least 2 rows.")
+    order = _serial_order(points)
+    blocks = max(round(math.sqrt(rows)), count)
+    fold = np.arange(rows) * blocks // rows % count
+    return [(order[fold != one], order[fold == one]) for one in range(count)]
+
+
+def _serial_order(points: Array) -> Array:
+    """Rows are neighbours along the feature or, if there are several, as they were given."""
+    if points.shape[1] == 1:
+        return np.argsort(points[:, 0], kind="stable")
+    return np.arange(len(points))
