@@ -4,8 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from scipy.signal import lfilter
 from scipy.stats import ortho_group
 from sklearn.linear_model import LassoCV, LinearRegression
+from sklearn.model_selection import KFold
 
 import stagewise as sw
 from stagewise import MatchingPursuit, theory
@@ -173,3 +175,42 @@ def test_levels_get_a_coefficient_each():
     with pytest.raises(ValueError, match="'size' has 1 missing"):
         model.fit(frame.assign(size=[np.nan, *range(59)]), y)
     assert model.predict(frame[:1]) == pytest.approx(0, abs=1e-8)
+
+
+def linear_table(rows, coefficients, correlation, seed):
+    """Training rows, and new rows with their true means. Neighbouring columns are correlated."""
+    rng = np.random.default_rng(seed)
+    noise = rng.normal(size=(rows + 500, len(coefficients)))
+    X = lfilter([(1 - correlation**2) ** 0.5], [1, -correlation], noise)
+    mean = X @ coefficients
+    return X[:rows], mean[:rows] + rng.normal(size=rows), X[rows:], mean[rows:]
+
+
+@pytest.mark.parametrize(("rows", "correlation"), [(100, 0.0), (200, 0.7), (600, 0.0)])
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_the_default_selects_and_beats_the_lasso(rows, correlation, form):
+    truth = np.zeros(500)
+    truth[20::100] = [2, -1.5, 1, 1, -2]
+    X, y, new, mean = linear_table(rows, truth, correlation, seed=rows)
+    model = MatchingPursuit(n_jobs=1).fit(form(X), y)
+    assert model.coef_[truth != 0].all()
+    assert np.count_nonzero(model.coef_[truth == 0]) <= 2
+    lasso = LassoCV(alphas=10, eps=0.02).fit(X, y)
+    assert np.mean((model.predict(new) - mean) ** 2) < np.mean((lasso.predict(new) - mean) ** 2)
+    np.testing.assert_allclose(list(model.staged_predict(new))[-1], model.predict(new), atol=1e-10)
+
+
+def test_a_dense_truth_keeps_its_columns():
+    X, y, new, mean = linear_table(200, np.full(60, 0.2), 0.0, seed=0)
+    model = MatchingPursuit(n_jobs=1).fit(X, y)
+    assert np.count_nonzero(model.coef_) > 45
+    lasso = LassoCV(alphas=20).fit(X, y)
+    assert np.mean((model.predict(new) - mean) ** 2) < 1.15 * np.mean((lasso.predict(new) - mean) ** 2)
+
+
+def test_selection_takes_a_validation_set_and_folds_that_can_be_read_once():
+    X, y = signal(150, 200)
+    validated = MatchingPursuit().fit(X[:100], y[:100], eval_set=(X[100:], y[100:]))
+    for model in (validated, MatchingPursuit(cv=KFold(3).split(X)).fit(X, y)):
+        assert model.coef_[:4].all()
+        assert np.count_nonzero(model.coef_) <= 6

@@ -1,6 +1,7 @@
 """Choosing the folds from what the user gave."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -45,10 +46,12 @@ class FoldPlan:
                 parts = count = check_integer("cv", self.cv, 2, 1000)
             folds = dealt_folds(problem, parts, count, self.seed)
         else:
-            folds = self._given()
+            folds = self._given
         return Judges(problem, folds, self.scorer) if folds else self.none()
 
+    @cached_property
     def _given(self) -> list[Fold]:
+        """The user's folds, read once: a generator or an unseeded splitter would not give them again."""
         problem, preparation = self.problem, self.preparation
         if problem.peers.count > 1:
             raise ValueError(

@@ -1,7 +1,8 @@
 """Matching pursuit."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,21 +20,80 @@ from stagewise.estimators.numeric import is_auto
 from stagewise.estimators.screening import Screened
 from stagewise.learners.dictionaries.columns import Columns, Threshold
 from stagewise.learners.dictionaries.gram import GramPursuit
+from stagewise.learners.dictionaries.pruning import MOST_CANDIDATES, significant_columns
 from stagewise.learners.dictionaries.screening import ScreenedPursuit
 from stagewise.learners.matrices import Matrix, is_sparse
 from stagewise.runtime.arrays import Array, expect, expect_within
 from stagewise.tables.schema import Schema
 
-_MOST_AUTOMATIC_ROUNDS, _TUNED_RATE, _TOLERANCE = 20_000, 0.1, 1e-5
-_FEW_ATOMS, _ROWS_PER_ATOM = 128, 4
-_FITTING, _PREDICTING = Design(indicators=True), Design(finite=True, indicators=True)
+_MOST_AUTOMATIC_ROUNDS = 20_000
+_TUNED_RATE = 0.1  # small enough for the path to be close to the lasso's
+_TOLERANCE = 1e-5  # rounds are cheap, so even slight gains are followed
+_FEW_ATOMS = 128  # their Gram matrix costs less than screening would
+_ROWS_PER_ATOM = 4  # with fewer, a pass over the rows costs less than the Gram rows that a run needs
+_FITTING = Design(indicators=True)
+_PREDICTING = Design(finite=True, indicators=True)
+
+
+@dataclass
+class _Pursuits:
+    """Starts the runs of one fit: over all atoms, or over those of an earlier run that proved significant."""
+
+    atoms: Matrix
+    plan: FoldPlan
+    rate: float
+    centred: bool
+    threshold: Callable[[int, int], Threshold | None]
+    _first: dict[tuple[int, int], list[Any]] = field(default_factory=dict)
+    """The stages of each fold's run over all atoms."""
+    supports: dict[Run[Any], Array] = field(default_factory=dict)
+    """For each pruned run, the atoms that it may use."""
+
+    def over_all(self, fold: Fold, number: int, threads: int) -> Run[Any]:
+        run = self._run(self.atoms, fold, threads)
+        self._first[number, len(fold.held)] = run.stages
+        return run
+
+    def pruned(self, fold: Fold, number: int, threads: int) -> Run[Any]:
+        """Each fold selects from its own training rows, so that its held-out rows judge the selection."""
+        taken = list(dict.fromkeys(atom for (atom, _), _ in self._first[number, len(fold.held)]))
+        most = min(MOST_CANDIDATES, max(1, int(np.count_nonzero(fold.train)) // 2))
+        candidates = np.sort(taken[:most] or [0])
+        columns = self._columns(self._subset(candidates), fold, threads)
+        support = candidates[significant_columns(columns, self.atoms.shape[1])]
+        run = self._run(self._subset(support), fold, threads)
+        self.supports[run] = support
+        return run
+
+    def _subset(self, positions: Array) -> Matrix:
+        atoms = self.atoms[:, positions]
+        return atoms if is_sparse(atoms) else np.ascontiguousarray(atoms, np.float64)
+
+    def _columns(self, atoms: Matrix, fold: Fold, threads: int) -> Columns:
+        problem = self.plan.problem
+        weight = fold_weights(problem, fold)
+        rows = int(np.count_nonzero(weight))
+        weight *= rows / weight.sum()
+        threshold = self.threshold(rows, atoms.shape[1])
+        return Columns(atoms, problem.y[0], weight, self.centred, threshold, threads)
+
+    def _run(self, atoms: Matrix, fold: Fold, threads: int) -> Run[Any]:
+        problem = self.plan.problem
+        kind = ScreenedPursuit if _is_wide(atoms, problem.size) else GramPursuit
+        learner = kind(self._columns(atoms, fold, threads), fold.held)
+        held_weight = problem.weights[fold.held]
+        return Run(problem.loss, learner, learner.goal, learner.start, self.rate, learner.judged, held_weight)
+
+
+def _is_wide(atoms: Matrix, rows: int) -> bool:
+    return not is_sparse(atoms) and atoms.shape[1] > max(_FEW_ATOMS, rows // _ROWS_PER_ATOM)
 
 
 class MatchingPursuit(RegressorMixin, ClassicEstimator):
     """Least-squares boosting over the columns of X, of which there may be far more than rows.
 
-    By default, held-out folds choose the number of rounds, which then run on all rows. docs/pursuit.md
-    describes every parameter.
+    By default, held-out folds choose the number of rounds, and whether to drop the columns that came in by
+    chance. docs/pursuit.md describes every parameter.
     """
 
     _saved = (
@@ -65,10 +125,16 @@ class MatchingPursuit(RegressorMixin, ClassicEstimator):
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
-        self.n_estimators, self.learning_rate, self.threshold = n_estimators, learning_rate, threshold
-        self.fit_intercept, self.n_iter_no_change = fit_intercept, n_iter_no_change
-        self.scoring, self.cv, self.categorical_features = scoring, cv, categorical_features
-        self.random_state, self.n_jobs = random_state, n_jobs
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.threshold = threshold
+        self.fit_intercept = fit_intercept
+        self.n_iter_no_change = n_iter_no_change
+        self.scoring = scoring
+        self.cv = cv
+        self.categorical_features = categorical_features
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -87,38 +153,32 @@ class MatchingPursuit(RegressorMixin, ClassicEstimator):
 
     def _learn(self, screened: Screened, X: Matrix, plan: FoldPlan) -> dict[str, Any]:
         schema = screened.schema
-        problem, tuned = plan.problem, is_auto(self.n_estimators) and self.threshold is None
-        rate = (_TUNED_RATE if tuned else 1.0) if is_auto(self.learning_rate) else float(self.learning_rate)
-        atoms = _FITTING(schema, X)
-        wide = not is_sparse(atoms) and atoms.shape[1] > max(_FEW_ATOMS, problem.size // _ROWS_PER_ATOM)
-        if not (wide and atoms.flags.c_contiguous):
-            atoms = atoms.astype(np.float64, copy=False)
+        tuned = is_auto(self.n_estimators) and self.threshold is None
+        rate = _TUNED_RATE if tuned else 1.0
+        if not is_auto(self.learning_rate):
+            rate = float(self.learning_rate)
         most = _MOST_AUTOMATIC_ROUNDS if is_auto(self.n_estimators) else int(self.n_estimators)
+        schedule = Schedule(most, np.clip(10 / rate, 20, 500), _TOLERANCE)
+        atoms = _FITTING(schema, X)
+        if not (_is_wide(atoms, plan.problem.size) and atoms.flags.c_contiguous):
+            atoms = atoms.astype(np.float64, copy=False)
 
-        def start(fold: Fold, number: int, threads: int) -> Run[Any]:
-            weight, held = fold_weights(problem, fold), fold.held
-            rows = int(np.count_nonzero(weight))
-            weight *= rows / weight.sum()
-            threshold = self._threshold(rows, atoms.shape[1])
-            columns = Columns(atoms, problem.y[0], weight, self.fit_intercept, threshold, threads)
-            learner = (ScreenedPursuit if wide else GramPursuit)(columns, held)
-            return Run(
-                problem.loss,
-                learner,
-                learner.goal,
-                learner.start,
-                rate,
-                learner.judged,
-                problem.weights[held],
-            )
-
+        pursuits = _Pursuits(atoms, plan, rate, self.fit_intercept, self._threshold)
         try:
-            schedule = Schedule(most, np.clip(10 / rate, 20, 500), _TOLERANCE)
-            _, run, history = self._boost(plan, start, schedule, needs_folds=tuned)
+            _, run, history = self._boost(plan, pursuits.over_all, schedule, needs_folds=tuned)
         except FloatingPointError:  # found on the way, which saves a pass over X
             require_finite(schema, X)
             raise
-        return _path(run, rate, schema) | {"history_": history, "learning_rate_": rate}
+        assert run is not None
+        support = np.arange(atoms.shape[1])
+        if tuned and len(history.get("held_out", ())):
+            _, pruned, pruned_history = self._boost(plan, pursuits.pruned, schedule)
+            assert pruned is not None
+            if pruned_history["held_out"].min(initial=np.inf) <= history["held_out"].min():
+                run = pruned
+                history = pruned_history
+                support = pursuits.supports[pruned]
+        return _path(run, support, rate, schema) | {"history_": history, "learning_rate_": rate}
 
     def _threshold(self, rows: int, atoms: int) -> Threshold | None:
         if self.threshold is None:
@@ -126,7 +186,8 @@ class MatchingPursuit(RegressorMixin, ClassicEstimator):
         if not isinstance(self.threshold, str):
             fixed = float(self.threshold)
             return lambda left, used: fixed
-        factor, spare = 2 * math.log(max(2, atoms)), rows - 1 - self.fit_intercept
+        factor = 2 * math.log(max(2, atoms))
+        spare = rows - 1 - self.fit_intercept
         return lambda left, used: math.sqrt(factor * max(left, 0) / max(1, spare - used))
 
     def _atoms(self, X: Any) -> Matrix:
@@ -167,20 +228,24 @@ class MatchingPursuit(RegressorMixin, ClassicEstimator):
             expect(path, "the path", np.float64, len(self.selected_))
 
 
-def _path(run: Any, rate: float, schema: Schema) -> dict[str, Any]:
-    selected = np.array([atom for (atom, _), _ in run.stages], np.int64)
+def _path(run: Run[Any], support: Array, rate: float, schema: Schema) -> dict[str, Any]:
+    """The fitted attributes, from a run over the atoms at the positions `support`."""
+    assert isinstance(run.learner, GramPursuit | ScreenedPursuit)
+    features = _FITTING.features(schema)
+    taken = np.array([atom for (atom, _), _ in run.stages], np.int64)
+    selected = support[taken].astype(np.int64)
     lengths = np.array([coefficient for (_, coefficient), _ in run.stages], np.float64)
     columns = run.learner.columns
-    steps, means = columns.in_own_units(selected, rate * lengths)
+    steps, means = columns.in_own_units(taken, rate * lengths)
     intercepts = columns.level - np.cumsum(steps * means)
     return {
         "selected_": selected,
         "steps_": steps,
-        "coef_": np.bincount(selected, steps, columns.count).astype(np.float64, copy=False),
+        "coef_": np.bincount(selected, steps, len(features)).astype(np.float64, copy=False),
         "intercept_": float(intercepts[-1]) if len(selected) else columns.level,
         "intercept_path_": intercepts,
         "n_estimators_": len(selected),
-        "feature_importances_": column_shares(schema, _FITTING.features(schema)[selected], lengths**2),
+        "feature_importances_": column_shares(schema, features[selected], lengths**2),
     }
 
 
