@@ -138,3 +138,8 @@ def _add_digest_and_evaluation(old: RawRecord) -> RawRecord:
     digest = RawRecord("digest", {"rows": fitted["imprint_"].fields["trained"], "value": None})
     fitted = {**fitted, "digest_": digest, "oof_evaluation_": None}
     return RawRecord("estimator", {**old.fields, "fitted": fitted})
+
+
+add_field("scaling", "compressed", False)
+add_field("kernel_fit", "inflation", 1.0)
+add_field("kernel_fit", "widens", False)
