@@ -28,7 +28,7 @@ Picture = Annotated[
     Path | None, typer.Option("--plot", help="Also draw a picture: a .png, .svg or .pdf file.")
 ]
 Bandwidth = Annotated[float | None, typer.Option(help="The kernel's deviation, in the units of x.")]
-MOST_GRID = 10**7
+MOST_GRID = 10**7  # points; about half a gigabyte of CSV
 
 
 class CurveJob:
@@ -47,21 +47,30 @@ class CurveJob:
             require("matplotlib", "report")
         for path in (output, picture):
             check_output(path, *find_files(data))
-        self.table, self.output, self.picture = read_table(data, options), output, picture
+        self.table = read_table(data, options)
+        self.output = output
+        self.picture = picture
 
     def pick(self, flag: str, given: str | None, times: bool, others: Sequence[str | None] = ()) -> str:
         """The column that a flag names, or else the one called as the flag is, or else the only candidate."""
         from stagewise.tables.schema import listing
 
-        names, usable = self.table.column_names, self.usable(times, others)
+        names = self.table.column_names
+        usable = self.usable(times, others)
         wanted = given if given is not None else flag.lstrip("-")
-        alike = [
-            name for name in (names if given is not None else usable) if name.casefold() == wanted.casefold()
-        ]
-        found = [wanted] if wanted in alike else alike or ([] if given is not None else usable)
+        candidates = usable if given is None else names
+        found = [name for name in candidates if name.casefold() == wanted.casefold()]
+        if wanted in found:
+            found = [wanted]
+        elif not found and given is None:
+            found = usable
         if len(found) != 1:
-            cause = f"Name a column with {flag}." if given is None else f"There is no column {given!r}."
-            cause = cause if given is not None or usable else f"No column of numbers is left for {flag}."
+            if given is not None:
+                cause = f"There is no column {given!r}."
+            elif usable:
+                cause = f"Name a column with {flag}."
+            else:
+                cause = f"No column of numbers is left for {flag}."
             raise ValueError(f"{cause} The columns are {listing(names)}.")
         if found[0] not in self.usable(times):
             raise ValueError(f"Column {found[0]!r} does not hold numbers.")

@@ -43,7 +43,8 @@ def command(
     order = np.arange(len(job.table)) if x is None else np.argsort(columns[x], kind="stable")
     if x is not None and len(steps := np.diff(columns[x][order])) and np.ptp(steps) > 0.5 * np.median(steps):
         tell(f"Note: {x!r} is not evenly spaced, but is taken to be. `stagewise smooth` uses the spacing.")
-    signal, clean = columns[y][order], np.empty(len(order))
+    signal = columns[y][order]
+    clean = np.empty(len(order))
     settings: dict[str, Any] = {"sigma": sigma, "noise": noise, "n_estimators": rounds, "levels": levels}
     clean[order] = denoise(signal, basis, **settings, translation_invariant=shifts)
     level = Denoiser(basis, **settings).noise_level(signal)

@@ -36,7 +36,8 @@ def command(
     name = job.pick("--x", x, False, [weight])
     columns = {one: job.numbers(one) for one in filter(None, (name, weight))}
     used = job.complete(columns)
-    values, weights = columns[name][used], None if weight is None else columns[weight][used]
+    values = columns[name][used]
+    weights = None if weight is None else columns[weight][used]
     model = BoostedDensity(
         "auto" if bandwidth is None else bandwidth,
         "auto" if rounds is None else rounds,

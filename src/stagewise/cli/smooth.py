@@ -38,7 +38,8 @@ def command(
     weight = None if weight is None else job.pick("--weight", weight, False)
     x, y = job.pair(x, y, weight)
     columns = {name: job.numbers(name) for name in filter(None, (x, y, weight))}
-    used, placed = job.complete(columns), ~np.isnan(columns[x])
+    used = job.complete(columns)
+    placed = ~np.isnan(columns[x])
     X = job.table.select([x])
     model = KernelBoostRegressor(
         "auto" if bandwidth is None else bandwidth,

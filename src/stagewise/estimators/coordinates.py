@@ -9,7 +9,7 @@ from stagewise.estimators.numeric import finite_array
 from stagewise.runtime.arrays import Array
 from stagewise.tables.schema import Schema
 
-MOST_LEVELS = 256
+MOST_LEVELS = 256  # each becomes a coordinate in every distance
 
 
 def raw_points(schema: Schema, X: Any) -> Array:

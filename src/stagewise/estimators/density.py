@@ -18,7 +18,7 @@ from stagewise.smoothing.polyline import Polyline
 from stagewise.tables.schema import as_vector
 
 _ROUNDS = (1, 2, 4, 8, 16, 32)  # the filter's shape changes with the logarithm of the rounds
-_LEAST_DENSITY = 1e-300
+_LEAST_DENSITY = 1e-300  # its logarithm is finite
 _LARGEST = 1e150  # its square is finite
 
 
@@ -82,12 +82,17 @@ class BoostedDensity(DensityMixin, Saveable):
         average: bool = True,
         random_state: Any = 0,
     ) -> None:
-        self.bandwidth, self.n_estimators, self.bounds = bandwidth, n_estimators, bounds
-        self.method, self.average, self.random_state = method, average, random_state
+        self.bandwidth = bandwidth
+        self.n_estimators = n_estimators
+        self.bounds = bounds
+        self.method = method
+        self.average = average
+        self.random_state = random_state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.one_d_array, tags.input_tags.two_d_array = True, False
+        tags.input_tags.one_d_array = True
+        tags.input_tags.two_d_array = False
         return tags
 
     def _bounds(self) -> tuple[float, float]:
@@ -148,8 +153,10 @@ class BoostedDensity(DensityMixin, Saveable):
 
     def _describe(self, found: DensitySearch, pdf: Choice, cdf: Choice) -> None:
         self.n_features_in_ = 1
-        self.bandwidth_, self.n_estimators_ = pdf.bandwidth, pdf.rounds
-        self.cdf_bandwidth_, self.cdf_n_estimators_ = cdf.bandwidth, cdf.rounds
+        self.bandwidth_ = pdf.bandwidth
+        self.n_estimators_ = pdf.rounds
+        self.cdf_bandwidth_ = cdf.bandwidth
+        self.cdf_n_estimators_ = cdf.rounds
         self.search_ = {
             "bandwidth": np.repeat(found.bandwidths, len(found.rounds)),
             "n_estimators": np.tile(found.rounds, len(found.bandwidths)),
@@ -185,7 +192,8 @@ class BoostedDensity(DensityMixin, Saveable):
 
     def score_samples(self, X: Any) -> Array:
         """The logarithm of the density: -inf outside the bounds, and at least log(1e-300) inside them."""
-        x, (low, high) = _column(_points(X), "X"), self._bounds()
+        x = _column(_points(X), "X")
+        low, high = self._bounds()
         return np.where((x < low) | (x > high), -np.inf, np.log(np.maximum(self.pdf(x), _LEAST_DENSITY)))
 
     def score(self, X: Any, y: Any = None) -> float:

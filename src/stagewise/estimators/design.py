@@ -11,7 +11,9 @@ from stagewise.smoothing.scaling import Scaling
 from stagewise.storage.registry import record
 from stagewise.tables.schema import Schema
 
-MOST_LEVELS, _MOST_INDICATORS, _LARGEST = 1000, 2**28, 1e300
+MOST_LEVELS = 1000  # each becomes a dense column
+_MOST_INDICATORS = 2**28  # 2 GB
+_LARGEST = 1e300  # a difference of two such values is finite
 
 
 @record("preprocessing", "finite grid indicators scaling blanked")
@@ -42,7 +44,8 @@ class Design:
     def standardising(self, schema: Schema, X: Matrix, weight: Array) -> "Design":
         if is_sparse(X):
             raise TypeError("Smooth steps and experts do not take sparse input. Pass X.toarray().")
-        points, is_level = self(schema, X).astype(np.float64), schema.level_counts[self.features(schema)] > 0
+        points = self(schema, X).astype(np.float64)
+        is_level = schema.level_counts[self.features(schema)] > 0
         if np.abs(points).max() > _LARGEST:
             raise ValueError(f"Smooth steps and experts need features within ±{_LARGEST:g}. Rescale X.")
         return replace(self, scaling=Scaling.standardising(points, weight, is_level))

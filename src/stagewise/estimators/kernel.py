@@ -29,7 +29,7 @@ from stagewise.smoothing.curve_stages import staged_values
 from stagewise.smoothing.units import binary_scale
 from stagewise.tables.schema import Schema, as_vector
 
-_FOLDS = 5
+_FOLDS = 5  # as in scikit-learn
 
 
 class KernelBoostRegressor(RegressorMixin, Saveable):
@@ -113,7 +113,9 @@ class KernelBoostRegressor(RegressorMixin, Saveable):
             )
         folds = self._folds(points, y, weight, groups)
         if not weight.all():
-            points, y, weight = points[weight > 0], y[weight > 0], weight[weight > 0]
+            points = points[weight > 0]
+            y = y[weight > 0]
+            weight = weight[weight > 0]
         bandwidths = self._bandwidths(schema, points)
         is_level = np.array([schema.columns[at].kind == "category" for at in source_columns(schema)])
 

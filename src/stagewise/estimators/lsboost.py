@@ -20,8 +20,9 @@ from stagewise.learners.trees.team import TreeSettings
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.threads import thread_count
 
-_MOST_AUTOMATIC_ROUNDS, _MOST_BAGS = 10_000, 1000
-_SEEDS_PER_RUN = 1_000_003
+_MOST_AUTOMATIC_ROUNDS = 10_000  # a backstop; the held-out loss nearly always stops it first
+_MOST_BAGS = 1000  # each is a whole model in memory
+_SEEDS_PER_RUN = 1_000_003  # more than a run has rounds, so runs do not share seeds
 
 
 @dataclass(repr=False, eq=False)
@@ -55,10 +56,13 @@ class LSBoostRegressor(SystemRegressor):
     def _train(
         self, system: System, target: Array, plan: FoldPlan
     ) -> tuple[Committee, Array, dict[str, Any]]:
-        problem, rate, bags = plan.problem, float(self.learning_rate), int(self.n_bags or 1)
+        problem = plan.problem
+        rate = float(self.learning_rate)
+        bags = int(self.n_bags or 1)
 
         def start(fold: Fold, number: int, threads: int, counts: Any = 1) -> Run[Any]:
-            weight, held = fold_weights(problem, fold) * counts, fold.held
+            weight = fold_weights(problem, fold) * counts
+            held = fold.held
             fit = system.fitter(weight, self.subsample == 1, threads)
             learner = Residuals(fit, weight, self.subsample, (plan.seed + number) * _SEEDS_PER_RUN)
             return Run(
@@ -74,8 +78,11 @@ class LSBoostRegressor(SystemRegressor):
 
     def _bagged(self, plan: FoldPlan, start: Any, rounds: int) -> list[Any]:
         """The stages of a run on each bootstrap sample, round by round."""
-        fold, random = training_rows(plan.problem), np.random.RandomState(plan.seed % 2**32)
-        bags, threads, done = int(self.n_bags or 1), thread_count(self.n_jobs), []
+        fold = training_rows(plan.problem)
+        random = np.random.RandomState(plan.seed % 2**32)
+        bags = int(self.n_bags or 1)
+        threads = thread_count(self.n_jobs)
+        done = []
         for first in range(0, bags, threads):
             runs = [
                 start(fold, bag, 1, bootstrap(fold.train * 1.0, plan.problem.size, random))

@@ -26,7 +26,7 @@ from stagewise.learners.matrices import Matrix, is_sparse
 from stagewise.runtime.arrays import Array, expect, expect_within
 from stagewise.tables.schema import Schema
 
-_MOST_AUTOMATIC_ROUNDS = 20_000
+_MOST_AUTOMATIC_ROUNDS = 20_000  # a backstop for nearly collinear columns
 _TUNED_RATE = 0.1  # small enough for the path to be close to the lasso's
 _TOLERANCE = 1e-5  # rounds are cheap, so even slight gains are followed
 _FEW_ATOMS = 128  # their Gram matrix costs less than screening would

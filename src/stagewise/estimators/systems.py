@@ -41,7 +41,8 @@ from stagewise.theory.limits import cells_per_axis
 SYSTEMS = ("stumps", "trees", "tanh", "gaussian", "experts", "cells")
 _SMOOTH = ("tanh", "gaussian", "experts")
 _ENGINE_PARAMETERS = ("max_depth", "max_leaf_nodes", "min_samples_leaf", "random_state")
-_DEEPEST_MAPPED, _BINS = 8, 255
+_DEEPEST_MAPPED = 8  # deeper trees have small nodes, where binned cuts differ from exact ones
+_BINS = 255  # with one for missing values, they fit in a byte
 
 
 @dataclass(repr=False, eq=False)
@@ -70,16 +71,17 @@ class SystemBooster(CommitteeEstimator):
         return self.estimator
 
     def __sklearn_tags__(self) -> Tags:
-        tags, system = super().__sklearn_tags__(), self._system
+        tags = super().__sklearn_tags__()
+        system = self._system
         inputs = tags.input_tags
         if isinstance(system, str):
-            inputs.allow_nan, inputs.sparse = system not in _SMOOTH, system in ("stumps", "trees")
+            inputs.allow_nan = system not in _SMOOTH
+            inputs.sparse = system in ("stumps", "trees")
         elif hasattr(system, "__sklearn_tags__"):
-            inputs.allow_nan, inputs.sparse = (
-                get_tags(system).input_tags.allow_nan,
-                get_tags(system).input_tags.sparse,
-            )
-        inputs.sparse, inputs.string = inputs.sparse and self.quantize is None, True
+            inputs.allow_nan = get_tags(system).input_tags.allow_nan
+            inputs.sparse = get_tags(system).input_tags.sparse
+        inputs.sparse = inputs.sparse and self.quantize is None
+        inputs.string = True
         return tags
 
     def _check_parameters(self) -> None:
@@ -87,7 +89,8 @@ class SystemBooster(CommitteeEstimator):
         check_integer("max_depth", self.max_depth)
         check_integer("max_bins", self.max_bins, 2, MOST_BINS, also=["auto"])
         check_integer("quantize", self.quantize, 1, MOST_CELLS_PER_AXIS, also=[None, "auto"])
-        system, kind = self._system, "classifier" if is_classifier(self) else "regressor"
+        system = self._system
+        kind = "classifier" if is_classifier(self) else "regressor"
         if isinstance(system, str):
             check_choice("estimator", system, SYSTEMS)
         elif isinstance(system, type) or not (
@@ -110,10 +113,8 @@ class SystemBooster(CommitteeEstimator):
 
     def _learn(self, screened: Screened, X: Matrix, plan: FoldPlan) -> dict[str, Any]:
         schema = screened.schema
-        problem, classes = (
-            plan.problem,
-            0 if plan.preparation.classes is None else len(plan.preparation.classes),
-        )
+        problem = plan.problem
+        classes = 0 if plan.preparation.classes is None else len(plan.preparation.classes)
         settings = self._tree_settings(classes)
         design = self._design(
             schema, X[: problem.size] if plan.validated else X, problem, settings is not None
@@ -144,7 +145,9 @@ class SystemBooster(CommitteeEstimator):
         """Return the model, what each of its members counts for in the importances, and other attributes."""
 
     def _design(self, schema: Schema, X: Matrix, problem: Problem, on_engine: bool) -> Design:
-        system, grid, numeric = self._system, None, schema.level_counts == 0
+        system = self._system
+        grid = None
+        numeric = schema.level_counts == 0
         if is_sparse(X) and (self.quantize is not None or system == "cells"):
             raise TypeError("Sparse input cannot be cut into cells. Pass X.toarray().")
         if self.quantize is not None:
@@ -153,14 +156,15 @@ class SystemBooster(CommitteeEstimator):
         if on_engine or system == "cells":
             return Design(system in _SMOOTH, grid)
         design = Design(system in _SMOOTH or is_linear(system), grid, indicators=True)
-        return (
-            design.standardising(schema, X, problem.weights[: problem.size]) if system in _SMOOTH else design
-        )
+        if system in _SMOOTH:
+            return design.standardising(schema, X, problem.weights[: problem.size])
+        return design
 
     def _prepare(
         self, X: Matrix, target: Array, problem: Problem, settings: TreeSettings | None, classes: int
     ) -> System:
-        system, size = self._system, problem.size
+        system = self._system
+        size = problem.size
         if settings is not None:
             bins = _BINS if is_auto(self.max_bins) else int(self.max_bins)
             layout = find_layout(problem, X, problem.level_counts, bins, thread_count(self.n_jobs))
@@ -189,7 +193,8 @@ def _mapped(estimator: Any, classes: int) -> TreeSettings | None:
     kind = tree.DecisionTreeClassifier if classes else tree.DecisionTreeRegressor
     if type(estimator) is not kind or classes > 2:
         return None
-    given, defaults = estimator.get_params(), kind().get_params()
+    given = estimator.get_params()
+    defaults = kind().get_params()
     if any(
         value is not defaults[name] and np.any(value != defaults[name])
         for name, value in given.items()

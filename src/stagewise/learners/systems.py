@@ -22,7 +22,8 @@ Fit = Callable[[Array, Array, int], tuple[Any, Array]]
 Total = Callable[[Matrix, int], Array]
 """From rows and a number of threads to a weighted sum of weak models."""
 
-_BLOCK_VALUES, _LEAST_BLOCK = 2**18, 256
+_BLOCK_VALUES = 2**18  # 2 MB, so that a block's values stay in cache
+_LEAST_BLOCK = 256  # rows; with fewer, the cost of the calls dominates
 
 
 class Members(ABC):
@@ -105,7 +106,8 @@ def _tally(groups: Array, target: Array, weight: Array, totals: Array) -> None:
 
 def bootstrap(weight: Array, size: int, random: np.random.RandomState) -> Array:
     """How often each row occurs in `size` draws by weight. They are the draws of `random.choice`."""
-    counts, guide = np.zeros(len(weight)), np.zeros(len(weight) + 2, np.int32)
+    counts = np.zeros(len(weight))
+    guide = np.zeros(len(weight) + 2, np.int32)
     _count_draws(weight, random.random_sample(size), np.empty(len(weight)), guide, counts)
     return counts
 

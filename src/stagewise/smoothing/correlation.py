@@ -8,7 +8,7 @@ from scipy.linalg import solve_toeplitz
 from stagewise.runtime.arrays import Array
 
 _MOST_LAGS = 6  # enough for the usual low-order processes
-_ROWS_PER_LAG = 10
+_ROWS_PER_LAG = 10  # with fewer, a coefficient is mostly noise
 _CORRECTIONS = 4  # each is smaller than the last; more could run away near a unit root
 
 

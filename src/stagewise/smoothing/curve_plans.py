@@ -14,9 +14,10 @@ from stagewise.runtime.arrays import Array
 from stagewise.smoothing.curve_search import CurveSearch
 
 _STEP = 0.01 ** (1 / 23)  # 24 bandwidths from 0.5 to 0.005 of the range
-_USUAL_SPAN, _LONGEST_SPAN = 201, 1600  # bandwidths that the data may span, at first and at most
+_USUAL_SPAN = 201  # bandwidths that the data may span in the first search
+_LONGEST_SPAN = 1600  # and in the finer one, where a fit already takes seconds
 _MOST_SEARCHED = 1000  # nodes of an exact smoother whose bandwidth is searched
-_LANDMARKS = 500
+_LANDMARKS = 500  # a fit takes time in their square for each row
 _MOST_STRETCHED = 512  # features: judging each one takes time in the square of their number
 
 
@@ -47,13 +48,15 @@ class _Line:
     """The layout of one feature's values."""
 
     def __init__(self, data: CurveData) -> None:
-        self.data, self.ordered = data, np.sort(data.X[:, 0])
+        self.data = data
+        self.ordered = np.sort(data.X[:, 0])
         self.range = float(self.ordered[-1] - self.ordered[0])
         gaps = np.diff(self.ordered)
         gaps = gaps[gaps > 0]
         cut = max(len(gaps) - 512, 0)
         gaps = np.partition(gaps, cut) if cut else gaps
-        self.wide_gaps, self.rest = gaps[cut:], float(gaps[:cut].sum())
+        self.wide_gaps = gaps[cut:]
+        self.rest = float(gaps[:cut].sum())
         self.finest = 0.25 * float(np.median(gaps[:: 1 + len(gaps) // 4096])) if len(gaps) else math.inf
 
     def span(self, bandwidth: float) -> float:
@@ -61,6 +64,7 @@ class _Line:
         return (self.rest + float(np.minimum(self.wide_gaps, 2 * REACH * bandwidth).sum())) / bandwidth
 
     def ladder(self, top: float, step: float, span: float) -> list[float]:
+        """Bandwidths that fall from `top` by the factor `step`, until the data span too many of them."""
         found = [top]
         while (next_one := found[-1] * step) >= self.finest and self.span(next_one) <= span:
             found.append(next_one)
@@ -68,6 +72,8 @@ class _Line:
         return found[: -32 : 1 + len(found) // 32] + found[-32:]
 
     def search(self, spacing: float, most_exact: int) -> CurveSearch:
+        """An empty search on the distinct values or, if those are too many, on bins this far apart."""
+
         def reduce(X: Array, values: Array) -> KernelNodes:
             ordered = self.ordered if X is self.data.X else np.sort(X[:, 0])
             if self.data.family.kernel == "gaussian":
@@ -78,13 +84,16 @@ class _Line:
                 > most_exact
             ):
                 coarser *= max(1.1, len(nodes.x) / most_exact)
+                nodes = KernelNodes.on_line(X[:, 0], ordered, values, coarser, most_exact)
             return nodes
 
         return self.data.search(reduce)
 
 
 def search_line(data: CurveData, bandwidth: float | None) -> CurveSearch:
-    line, unit = _Line(data), 1 / DEVIATIONS[data.family.kernel]
+    """Try the given bandwidth, or the usual ones and then finer ones for as long as they gain."""
+    line = _Line(data)
+    unit = 1 / DEVIATIONS[data.family.kernel]
     if bandwidth is not None or line.range == 0:
         bandwidth = bandwidth or 1.0
         search = line.search(min(bandwidth / 128, line.range / 512 or 1.0), MOST_EXACT // 2)
@@ -109,14 +118,13 @@ def search_line(data: CurveData, bandwidth: float | None) -> CurveSearch:
 
 
 def _spread_rows(X: Array, count: int) -> Array:
+    """Up to `count` distinct rows that lie far apart."""
     from sklearn.cluster import kmeans_plusplus
 
     sample = np.unique(X[np.random.default_rng(0).permutation(len(X))[: 8 * count]], axis=0)
-    return (
-        sample
-        if len(sample) <= count
-        else kmeans_plusplus(sample, count, random_state=0, n_local_trials=1)[0]
-    )
+    if len(sample) <= count:
+        return sample
+    return kmeans_plusplus(sample, count, random_state=0, n_local_trials=1)[0]
 
 
 def _space_search(data: CurveData, most_exact: int) -> CurveSearch:
@@ -144,8 +152,10 @@ def _descend(search: CurveSearch, top: float) -> CurveSearch:
 
 def _relevance(search: CurveSearch, X: Array) -> Array:
     """For each feature, how much the fit moves when it takes another row's value, to a power that hedges."""
-    smooth, sample = search.smooth(search.weights(False)), X[:: 1 + len(X) // min(256, 2**14 // X.shape[1])]
-    base, moved = smooth(sample), np.empty(X.shape[1])
+    smooth = search.smooth(search.weights(False))
+    sample = X[:: 1 + len(X) // min(256, 2**14 // X.shape[1])]
+    base = smooth(sample)
+    moved = np.empty(X.shape[1])
     donors = np.random.default_rng(0).permutation(len(sample))
     for feature in range(X.shape[1]):
         changed = sample.copy()
@@ -179,7 +189,8 @@ def search_space(data: CurveData, bandwidth: float | None) -> tuple[CurveSearch,
         stretched = _space_search(replace(sample, X=sample.X * relevance), _MOST_SEARCHED)
         _descend(stretched, 2 * float(np.linalg.norm(relevance)))
         if stretched.scores()[0].min() < search.scores()[0].min():
-            search, stretch = stretched, relevance
+            search = stretched
+            stretch = relevance
     if sample is not data:
         best = search.trials[search.best()[0]].bandwidth
         search = _space_search(replace(data, X=data.X * stretch), _MOST_SEARCHED)

@@ -13,9 +13,10 @@ from stagewise.runtime.arrays import Array
 
 _LEAST_WEIGHT = 0.02  # of the best fit's: a fit with less is left out of the average
 _INFLATION = 1.4  # of the penalty, in averaging: AICc and GCV now and then undersmooth badly
-_MOST_KNOTS, _ROWS_BETWEEN_KNOTS = 7, 30
+_MOST_KNOTS = 7  # each has its own fits to store and evaluate
+_ROWS_BETWEEN_KNOTS = 30  # fewer cannot judge a bandwidth
 _LOCAL = 0.8  # what a region's own score counts in its weights; the rest is the whole line's
-_TEMPERATURE = 1.5
+_TEMPERATURE = 1.5  # Akaike's weights have 2; chosen on the benchmark's curves
 
 
 def round_counts(rate: float) -> Array:
@@ -66,7 +67,9 @@ def _knots(nodes: KernelNodes) -> Array:
 
 def _misses(nodes: KernelNodes) -> Array:
     """The noise's variance at each inner node, from how far it lies off the line through its neighbours."""
-    x, y, weight = nodes.x[:, 0], nodes.response / nodes.weight, nodes.weight
+    x = nodes.x[:, 0]
+    y = nodes.response / nodes.weight
+    weight = nodes.weight
     after = (x[1:-1] - x[:-2]) / np.maximum(x[2:] - x[:-2], 1e-300)
     misses = (y[1:-1] - y[:-2] * (1 - after) - y[2:] * after) ** 2
     return misses / (1 / weight[1:-1] + (1 - after) ** 2 / weight[:-2] + after**2 / weight[2:])
@@ -90,13 +93,11 @@ class CurveSearch:
         criterion: str,
         folds: Sequence[tuple[KernelNodes, KernelNodes]],
     ) -> None:
-        self.family, self.nodes, self.rounds, self.criterion, self.folds = (
-            family,
-            nodes,
-            rounds,
-            criterion,
-            folds,
-        )
+        self.family = family
+        self.nodes = nodes
+        self.rounds = rounds
+        self.criterion = criterion
+        self.folds = folds
         self.kept = nodes if family.landmarks is None else nodes.thinned()
         self.trials: list[Trial] = []
         self.knots = np.zeros(1) if folds else _knots(nodes)
@@ -113,7 +114,9 @@ class CurveSearch:
         return (self.shares[:, 1:] + self.shares[:, :-1]) @ gaps / (2 * gaps.sum())
 
     def add(self, bandwidth: float) -> None:
-        nodes, total = self.nodes, self.nodes.weight.sum()
+        """Score this bandwidth at every count of rounds."""
+        nodes = self.nodes
+        total = self.nodes.weight.sum()
         smoother = self.family.smoother(nodes, bandwidth)
         matrix, target = smoother.system()
         path = Path(matrix, self.family.rate)
@@ -124,7 +127,8 @@ class CurveSearch:
             freedom = np.array([path.freedom(count) for count in self.rounds])
             fitted = smoother.fitted(coefficients)
             squares = nodes.squared_errors(fitted)
-            error, local = squares.sum(axis=0) / total, self.trusted @ squares
+            error = squares.sum(axis=0) / total
+            local = self.trusted @ squares
             # Weights may be precisions or shares of a population. The residuals tell which.
             rows = np.fmin(
                 total**2 * error / nodes.squared_errors(fitted, 2).sum(axis=0), nodes.sums[0].sum()
@@ -138,6 +142,7 @@ class CurveSearch:
         self.trials.append(Trial(bandwidth, coefficients, freedom, error, rows, system, local, spending))
 
     def _held_out(self, bandwidth: float) -> Array:
+        """The mean squared error on the folds' held-out nodes, for each count of rounds."""
         errors = np.zeros(len(self.rounds))
         for train, held in self.folds:
             smoother = self.family.smoother(train, bandwidth)
@@ -214,7 +219,9 @@ class CurveSearch:
         return weights
 
     def smooth(self, weights: Array) -> Smooth:
-        regions, freedom = [], 0.0
+        """The mean of the trials' fits under these `weights`."""
+        regions = []
+        freedom = 0.0
         for region, table in enumerate(weights):
             members = []
             for trial, row in zip(self.trials, table, strict=True):

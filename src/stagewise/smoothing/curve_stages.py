@@ -12,7 +12,7 @@ from stagewise.learners.kernels.smoothers import LinearSmoother, SmootherLearner
 from stagewise.losses.squared import SquaredError
 from stagewise.runtime.arrays import Array
 
-_BATCH_CELLS = 2**20
+_BATCH_CELLS = 2**20  # 8 MB of staged predictions at a time
 
 
 def _staged_coefficients(member: BandwidthFit, smoother: LinearSmoother, rate: float, stages: int) -> Array:
@@ -27,6 +27,7 @@ def _staged_coefficients(member: BandwidthFit, smoother: LinearSmoother, rate: f
 
 
 def staged_values(smooth: Smooth, X: Array, stages: int) -> Iterator[Array]:
+    """The smooth at X after each of `stages` equal shares of its fits' rounds."""
     family = smooth.family
     columns = [
         [_staged_coefficients(member, fit.smoother, family.rate, stages) for member, fit in fits]

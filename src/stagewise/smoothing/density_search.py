@@ -88,7 +88,8 @@ def robust_scale(sample: Sample) -> float:
     """A deviation that far outliers do not inflate."""
     x = sample.x
     if len(sample.weight) == 1:
-        low, high = x[len(x) // 20], x[-1 - len(x) // 20]
+        low = x[len(x) // 20]
+        high = x[-1 - len(x) // 20]
     else:
         low, high = x[np.searchsorted(np.cumsum(sample.weight), [0.05 + 1e-12, 0.95 - 1e-12])]
     if high > low:

@@ -15,7 +15,7 @@ _FLAT_RUN = 9  # equal samples, which coarsely rounded noise seldom gives by cha
 _LEAST_INSIDE = 0.9  # of a wavelet's energy; one that straddles the edge of a flat part measures that edge
 _LEAST_COEFFICIENTS = 8  # fewer are the corners of a clean signal
 _LEAST_FRAME_VALUES = 32  # a tone fills about 8 of a frame's coefficients
-_MOST_FRAME_VALUES = 256
+_MOST_FRAME_VALUES = 256  # longer frames would seldom fit between flat parts
 _MOST_VALUES = 2048  # of all frames: enough to give the deviation within 4%
 _OUTLYING = 3.0  # deviations; normal noise has 0.3% beyond
 

@@ -13,7 +13,7 @@ import numpy as np
 from stagewise.runtime.arrays import Array
 from stagewise.theory.arguments import numbers
 
-MOST_VALUES = 2**25
+MOST_VALUES = 2**25  # 256 MB
 
 
 def _points(X: Any) -> Array:
@@ -48,7 +48,8 @@ def stump_atoms(X: Any, constant: bool = True) -> Array:
 def tree_atoms(X: Any, max_depth: int = 2) -> Array:
     """Every distinct tree up to this depth whose leaves hold +1 or -1, one of each opposite pair."""
     points = _points(X)
-    sides, trees = stump_atoms(points) > 0, np.ones((1, len(points)), bool)
+    sides = stump_atoms(points) > 0
+    trees = np.ones((1, len(points)), bool)
     for _ in range(min(int(numbers("max_depth", max_depth, 1)), len(points))):
         _check_size(2 * len(sides) * len(trees) ** 2, points)
         grown = np.where(sides[:, None, None], trees[:, None], np.vstack([trees, ~trees]))
@@ -98,6 +99,7 @@ def step_atoms(X: Any, cdf: str = "logistic", scales: float | Sequence[float] | 
 def expert_atoms(X: Any, scales: float | Sequence[float] | None = None) -> Array:
     """Mixtures of two opposite experts, a constant or one feature, under each gate of `step_atoms`."""
     points = _points(X)
-    gates, experts = step_atoms(points, "logistic", scales), np.vstack([np.ones(len(points)), points.T])
+    gates = step_atoms(points, "logistic", scales)
+    experts = np.vstack([np.ones(len(points)), points.T])
     _check_size(len(gates) * len(experts), points)
     return (experts[:, None] * gates).reshape(-1, len(points))

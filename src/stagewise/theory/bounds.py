@@ -33,7 +33,8 @@ def training_error_bound(span: float, rounds: Any) -> Any:
 
 def classification_error_bounds(span: float, rounds: Any, probabilities: Any) -> tuple[Any, Any]:
     """The least and the greatest error rate of AdaBoost on fresh labels, at a fixed design."""
-    limit, unfitted = classification_limit(probabilities), training_error_bound(span, rounds)
+    limit = classification_limit(probabilities)
+    unfitted = training_error_bound(span, rounds)
     return np.maximum(math.sqrt(limit) - np.sqrt(unfitted), 0) ** 2, np.minimum(limit + unfitted, 1)
 
 
@@ -55,7 +56,8 @@ def oracle_risk(coefficients: Any, sigma: float) -> float:
 
 def oracle_bound(coefficients: Any, sigma: float) -> float:
     """2 log n × (σ²/n + oracle risk): as n grows, a bound on the risk at the universal threshold."""
-    risk, size = oracle_risk(coefficients, sigma), np.size(coefficients)
+    risk = oracle_risk(coefficients, sigma)
+    size = np.size(coefficients)
     return 2 * math.log(size) * (sigma**2 / size + risk)
 
 

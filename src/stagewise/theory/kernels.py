@@ -9,7 +9,7 @@ from stagewise.runtime.arrays import Array
 from stagewise.theory.arguments import numbers
 
 _NEGLIGIBLE = 40.0  # e to the minus this is below rounding error
-_BLOCK = 1024
+_BLOCK = 1024  # distances at a time, to bound the table of cosines
 
 
 def _log_factor(scaled_frequency: Array, rounds: Any, learning_rate: float) -> Array:

@@ -11,9 +11,9 @@ from stagewise.theory.arguments import numbers
 
 MOST_POINTS = {"regression": 8, "classification": 12}
 _MOST_CORNERS = {5: 3000, 6: 600, 7: 200, 8: 128}  # a hull's facets multiply with its dimension
-_MOST_ATOMS = 20_000
+_MOST_ATOMS = 20_000  # each is two constraints of every linear programme
 _QUICK_RANK = 10**8  # atoms times points squared
-_LARGEST_DECOMPOSITION = 10**11
+_LARGEST_DECOMPOSITION = 10**11  # atoms times points squared
 
 
 def angular_span(atoms: Any, kind: str = "regression") -> float:
@@ -110,7 +110,8 @@ def _least_edge(signs: Array) -> float:
 
     labelings = np.array([(1, *rest) for rest in product((1, -1), repeat=signs.shape[1] - 1)], float)
     ceilings = np.abs(labelings @ np.linalg.pinv(signs)).sum(axis=1)
-    limits, best = np.vstack([signs, -signs]), 0.0
+    limits = np.vstack([signs, -signs])
+    best = 0.0
     for at in np.argsort(-ceilings):
         if ceilings[at] <= best * (1 + 1e-12):
             break

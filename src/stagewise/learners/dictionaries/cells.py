@@ -10,8 +10,9 @@ from stagewise.learners.systems import Fit, Members, System, class_codes, class_
 from stagewise.runtime.arrays import Array, expect
 from stagewise.storage.registry import record
 
-MOST_CELLS_PER_AXIS = 1_000_000
-_TIE, _NUDGE = 1e-12, 1e-9
+MOST_CELLS_PER_AXIS = 1_000_000  # finer cells would each hold one value
+_TIE = 1e-12  # class totals this close differ only by rounding
+_NUDGE = 1e-9  # breaks a tie without visibly moving a probability
 
 
 @record("grid", "cells low high cut")
@@ -80,7 +81,8 @@ class Cells(Members):
             raise ValueError("the cells do not match the columns")
 
     def view(self, X: Array) -> Array:
-        known, keys = _keys(self.points), _keys(X)
+        known = _keys(self.points)
+        keys = _keys(X)
         found = np.searchsorted(known[:-1], keys)
         return np.where(known[found] == keys, found, len(known))
 
@@ -90,13 +92,13 @@ class Cells(Members):
     def combined(self, X: Array, combine: Any, threads: int) -> Array:
         cells, inverse = np.unique(self.view(X), return_inverse=True)
         parts = np.array_split(cells, 1 + len(cells) // self.block_rows())
-        return np.concatenate([combine(self.values(part, slice(None))) for part in parts], axis=-1)[
-            ..., inverse
-        ]
+        combined = [combine(self.values(part, slice(None))) for part in parts]
+        return np.concatenate(combined, axis=-1)[..., inverse]
 
     def settle(self, X: Array, scores: Array) -> Array:
         """An empty cell gets the overall log-odds, and a tie goes to the class that is commoner overall."""
-        cells, overall = self.view(X), self.totals.sum(axis=0)
+        cells = self.view(X)
+        overall = self.totals.sum(axis=0)
         prior = np.log(np.maximum(overall / overall.sum(), _TIE))[:, None]
         leading = self.totals >= self.totals.max(axis=1, keepdims=True) * (1 - _TIE)
         tied = (leading & (leading.sum(axis=1, keepdims=True) > 1)).take(cells, axis=0, mode="clip").T
@@ -114,7 +116,8 @@ class CellSystem(System):
 
     def __init__(self, X: Array, target: Array, weight: Array, classes: int) -> None:
         _, first, cells = np.unique(_keys(X[: len(target)]), return_index=True, return_inverse=True)
-        self._classes, self._points = classes, X[first].astype(np.float64)
+        self._classes = classes
+        self._points = X[first].astype(np.float64)
         self._totals = np.empty((len(first), 0))
         if classes:
             self._totals = class_totals(cells, len(first), target, weight, classes)

@@ -18,8 +18,9 @@ TIE = 1e-12
 Threshold = Callable[[float, int], float]
 """From the sum of squares that a full step would leave, and the atoms so far, to the least coefficient."""
 
-_ROUNDING = 1e-13
-_TILE_VALUES, _MOST_TILES = 2**18, 8
+_ROUNDING = 1e-13  # of the target's length: a smaller coefficient is rounding error
+_TILE_VALUES = 2**18  # enough work to pay for a thread
+_MOST_TILES = 8  # a pass is bound by memory, so more threads gain nothing
 _FAR = 100.0  # a mean this many deviations from zero would cost digits
 
 
@@ -71,12 +72,20 @@ class Columns:
     def __init__(
         self, X: Matrix, y: Array, weight: Array, centred: bool, threshold: Threshold | None, threads: int
     ) -> None:
-        self.X, self.y, self.weight, self.threads, self.count = X, y, weight, threads, X.shape[1]
-        self.total, self._first, self._centred = float(weight.sum()), int(weight.argmax()), centred
-        self._unit, self._origin = np.ones(self.count), np.zeros(self.count)
+        self.X = X
+        self.y = y
+        self.weight = weight
+        self.threads = threads
+        self.count = X.shape[1]
+        self.total = float(weight.sum())
+        self._first = int(weight.argmax())
+        self._centred = centred
+        self._unit = np.ones(self.count)
+        self._origin = np.zeros(self.count)
         self.level = float(y[self._first] + (y - y[self._first]) @ weight / self.total) if centred else 0.0
         weighted = weight * (y - self.level)
-        self._left, self._threshold = float(weighted @ (y - self.level)), threshold
+        self._left = float(weighted @ (y - self.level))
+        self._threshold = threshold
         self.floor = _ROUNDING * math.sqrt(self._left)
         self._used: set[int] = set()
         with np.errstate(over="ignore", invalid="ignore"):
@@ -89,7 +98,8 @@ class Columns:
 
     def tiled(self, function: Callable[[slice, slice], Array]) -> Array:
         """Sum over tiles of rows, or join tiles of columns. Tiles do not depend on the threads."""
-        (rows, atoms), every = self.X.shape, slice(0, None)
+        rows, atoms = self.X.shape
+        every = slice(0, None)
         parts = min(_MOST_TILES, 2 * (rows * atoms // (2 * _TILE_VALUES)))
         if not parts:
             return function(every, every)
@@ -103,7 +113,8 @@ class Columns:
 
     def _measure(self, weighted: Array) -> tuple[Array, Array, Array]:
         """Each column's mean, and its sum of squares and product with the target once centred."""
-        X, weight = self.X, self.weight
+        X = self.X
+        weight = self.weight
         if is_sparse(X):
             mean = weight @ X / self.total * self._centred
             stored = weight.repeat(np.diff(X.indptr))
@@ -138,7 +149,8 @@ class Columns:
 
     def _rescale(self) -> None:
         """Work on a copy whose columns lie near zero and have magnitudes near 1."""
-        X, peaks = self.X, _peaks(self.X)
+        X = self.X
+        peaks = _peaks(self.X)
         if not np.isfinite(peaks).all():
             raise FloatingPointError("X is not finite.")
         self._unit = np.ldexp(0.5, np.frexp(peaks.astype(np.float64))[1])
@@ -146,7 +158,8 @@ class Columns:
             self.X = X.copy()
             self.X.data /= self._unit[X.indices]
         else:
-            self.X, self._origin = X / self._unit, X[self._first] / self._unit * self._centred
+            self.X = X / self._unit
+            self._origin = X[self._first] / self._unit * self._centred
             self.X -= self._origin
 
     def admits(self, coefficient: float) -> bool:

@@ -13,8 +13,10 @@ from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import kernel
 from stagewise.runtime.vectors import peek
 
-_BATCH, _SPARSE_BATCH, _ALL_AT_ONCE = 32, 4, 256
-_CACHED_VALUES = 2**17
+_BATCH = 32  # Gram rows that share one pass over X
+_SPARSE_BATCH = 4  # fewer, since each costs a dense column
+_ALL_AT_ONCE = 256  # up to this many atoms, one symmetric product beats batches
+_CACHED_VALUES = 2**17  # 1 MB, so that a weighted block stays in cache
 _LEAST_STORE = 2**23  # values of Gram rows that may be kept, however small X is
 
 
@@ -31,7 +33,9 @@ class GramPursuit:
     """`goal` and `start` are its run's targets and scores: one for each atom, then the `held` rows."""
 
     def __init__(self, columns: Columns, held: Array) -> None:
-        self.columns, self._held, self.judged = columns, held, columns.count + np.arange(len(held))
+        self.columns = columns
+        self._held = held
+        self.judged = columns.count + np.arange(len(held))
         self.goal = np.concatenate([columns.products, columns.y[held]])[None]
         self.start = np.concatenate([np.zeros(columns.count), np.full(len(held), columns.level)])[None]
         self._rows: dict[int, Array] = {}
@@ -51,15 +55,19 @@ class GramPursuit:
     def _fetch(self, atom: int, strength: Array) -> None:
         """Compute the Gram rows of `atom` and of the atoms that are likeliest to follow it."""
         columns = self.columns
-        X, mean, atoms = columns.X, columns.mean, columns.count
+        X = columns.X
+        mean = columns.mean
+        atoms = columns.count
         if not is_sparse(X) and atoms <= min(_ALL_AT_ONCE, X.shape[0]):
-            chosen, held = np.arange(atoms), X[self._held]
+            chosen = np.arange(atoms)
+            held = X[self._held]
             gram = columns.tiled(self._square) - columns.total * np.outer(mean, mean)
         else:
             if len(self._rows) * self.goal.size >= max(X.size, _LEAST_STORE):
                 self._rows.clear()
             count = min(_SPARSE_BATCH if is_sparse(X) else _BATCH, atoms - len(self._rows))
-            strength[list(self._rows)], strength[atom] = -1, np.inf
+            strength[list(self._rows)] = -1
+            strength[atom] = np.inf
             chosen = np.sort(np.argpartition(strength, -count)[-count:])
             gram = self._products(chosen)
             held = dense(X[np.ix_(self._held, chosen)])
@@ -70,10 +78,12 @@ class GramPursuit:
         self._rows.update(zip(chosen.tolist(), rows, strict=True))
 
     def _square(self, rows: slice, atoms: slice) -> Array:
-        X, weight = self.columns.X[rows], self.columns.weight[rows]
+        X = self.columns.X[rows]
+        weight = self.columns.weight[rows]
         if (weight == 1).all():
             return X.T @ X
-        total, step = np.zeros((X.shape[1], X.shape[1])), _CACHED_VALUES // X.shape[1]
+        total = np.zeros((X.shape[1], X.shape[1]))
+        step = _CACHED_VALUES // X.shape[1]
         for at in range(0, len(X), step):
             block = X[at : at + step] * np.sqrt(weight[at : at + step, None])
             total += block.T @ block
@@ -81,7 +91,9 @@ class GramPursuit:
 
     def _products(self, chosen: Array) -> Array:
         """The chosen columns are centred, so the others need not be."""
-        X, mean, weight = self.columns.X, self.columns.mean[chosen], self.columns.weight[:, None]
+        X = self.columns.X
+        mean = self.columns.mean[chosen]
+        weight = self.columns.weight[:, None]
         if is_sparse(X):
             centred = (dense(X[:, chosen]) - mean) * weight  # up to rounding, which far means would magnify
             return centred.T @ X - np.outer(centred.sum(axis=0), self.columns.mean)

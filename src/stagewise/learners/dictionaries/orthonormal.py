@@ -69,7 +69,8 @@ class MatrixBasis(Basis):
 
 def median_noise(finest: Array) -> float:
     """Donoho and Johnstone's estimate of the noise's deviation."""
-    sizes, middle = np.abs(finest).reshape(-1), finest.size // 2
+    sizes = np.abs(finest).reshape(-1)
+    middle = finest.size // 2
     sizes.partition(middle)  # several times quicker than np.median, which partitions at three places
     return float(sizes[middle] + sizes[: finest.size - middle].max()) / 2 / _MEDIAN_DEVIATION
 

@@ -9,7 +9,7 @@ from stagewise.runtime.arrays import Array
 
 MOST_CANDIDATES = 400  # elimination takes time in their cube, and a truth with more is not sparse
 _RIDGE = 1e-9  # on atoms of length 1: it lets dependent ones, such as a category's levels, be inverted
-_BLOCK_VALUES = 2**20
+_BLOCK_VALUES = 2**20  # 8 MB of dense rows at a time
 
 
 def significant_columns(candidates: Columns, searched: int) -> Array:

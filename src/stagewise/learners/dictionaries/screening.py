@@ -19,7 +19,8 @@ from stagewise.runtime.vectors import VectorType, load, peek, select, splat, sto
 
 _BLOCK = 64  # atoms whose values for one row lie together
 _LENGTH = 32_000.0  # of a rounded vector, so that a product of two fits in 32 bits
-_ROWS_AT_ONCE, _VALUES_PER_THREAD = 8, 2**22
+_ROWS_AT_ONCE = 8  # streams that the prefetcher can follow
+_VALUES_PER_THREAD = 2**22  # enough work to pay for a thread in every round
 
 
 @kernel
@@ -94,25 +95,28 @@ class ScreenedPursuit:
     """`goal` and `start` are its run's targets and scores, one for each row."""
 
     def __init__(self, columns: Columns, held: Array) -> None:
-        self.columns, self.judged = columns, held
-        self.goal, self.start = columns.y[None], np.full((1, len(columns.y)), columns.level)
+        self.columns = columns
+        self.judged = held
+        self.goal = columns.y[None]
+        self.start = np.full((1, len(columns.y)), columns.level)
         self._rows = rows = np.flatnonzero(columns.weight)
         self._roots = np.sqrt(columns.weight[rows])
-        self._weighted, self._residuals = np.empty(len(rows)), np.empty(len(rows), np.int16)
+        self._weighted = np.empty(len(rows))
+        self._residuals = np.empty(len(rows), np.int16)
         # Rounding moves each of two vectors by at most √n / 2, in each of the two products compared.
         self._doubt = 2 * _LENGTH * math.sqrt(len(rows)) + len(rows)
         blocks = math.ceil(columns.count / _BLOCK)
-        self._rough, self._estimates = (
-            np.zeros((blocks, len(rows), _BLOCK), np.int16),
-            np.empty(blocks * _BLOCK, np.int32),
-        )
+        self._rough = np.zeros((blocks, len(rows), _BLOCK), np.int16)
+        self._estimates = np.empty(blocks * _BLOCK, np.int32)
         self._spans = ranges(blocks, max(1, min(columns.threads, self._rough.size // _VALUES_PER_THREAD)))
         atoms = columns.X, rows, self._roots, columns.mean, columns.inverse
         spans = ranges(blocks, max(1, min(columns.threads, 8 * self._rough.size // _VALUES_PER_THREAD)))
         parallel_map(lambda span: _round_atoms(*atoms, *span, self._rough), spans, len(spans))
 
     def fit(self, gradient: Array, hessian: Array) -> tuple[int, float] | None:
-        columns, residuals, estimates = self.columns, self._residuals, self._estimates
+        columns = self.columns
+        residuals = self._residuals
+        estimates = self._estimates
         if not _round_residuals(gradient, self._rows, self._roots, self._weighted, residuals):
             return None
         parallel_map(
@@ -125,6 +129,7 @@ class ScreenedPursuit:
         return weak if columns.admits(weak[1]) else None
 
     def add(self, weak: tuple[int, float], size: float, scores: Array) -> None:
-        (atom, coefficient), columns = weak, self.columns
+        atom, coefficient = weak
+        columns = self.columns
         _add_column(columns.X, atom, columns.mean[atom], size * coefficient * columns.inverse[atom], scores)
         columns.record(atom, coefficient, size)

@@ -11,7 +11,7 @@ from stagewise.runtime.arrays import Array, expect
 from stagewise.runtime.hashing import uniforms
 from stagewise.storage.registry import record
 
-_LEVELS = 1024
+_LEVELS = 1024  # candidate cuts: about one for each 0.1% of the rows
 
 
 @record("sign_rules", "fits rules")
@@ -46,10 +46,12 @@ class SignSystem(System):
     """The cut with the least weighted error replaces zero, at which the sign may have no edge at all."""
 
     def __init__(self, system: System, classes: int) -> None:
-        self._system, self._classes = system, classes
+        self._system = system
+        self._classes = classes
 
     def fitter(self, weight: Array, fixed: bool, threads: int) -> Fit:
-        regress, classes = self._system.fitter(weight, fixed, threads), self._classes
+        regress = self._system.fitter(weight, fixed, threads)
+        classes = self._classes
 
         def fit(target: Array, weight: Array, seed: int) -> tuple[Any, Array]:
             coded = target if classes == 2 else uniforms(seed, np.arange(classes))[target.astype(np.intp)]
@@ -68,9 +70,9 @@ def _best_rule(values: Array, target: Array, weight: Array, classes: int) -> tup
     fitted = values[weight > 0]
     levels = np.unique(fitted[:: 1 + len(fitted) // _LEVELS])
     cuts = np.append(levels[:-1] / 2 + levels[1:] / 2, np.inf)
-    below = class_totals(np.searchsorted(cuts[:-1], values), len(cuts), target, weight, classes).cumsum(
-        axis=0
-    )
+    groups = np.searchsorted(cuts[:-1], values)
+    below = class_totals(groups, len(cuts), target, weight, classes).cumsum(axis=0)
     above = below[-1] - below
-    best, codes = (below.max(axis=1) + above.max(axis=1)).argmax(), class_codes(classes)
+    best = (below.max(axis=1) + above.max(axis=1)).argmax()
+    codes = class_codes(classes)
     return cuts[best], codes[below[best].argmax()], codes[above[best].argmax()]

@@ -11,7 +11,7 @@ import numpy as np
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import inline, kernel
 
-_TILE = 2**16
+_TILE = 2**16  # values; it bounds the memory of a long signal's bands
 _BLOCK = 1024  # values that stay in the first-level cache while every tap passes over them
 
 
@@ -58,11 +58,13 @@ def threshold_stationary(signal: Array, filters: Array, levels: int, threshold: 
 
     A long signal goes tile by tile, each with the margins that its values depend on, to bound the memory.
     """
-    margin, count = (filters.shape[1] - 1) * (2**levels - 1), (levels + 1) * signal.ndim + 2
+    margin = (filters.shape[1] - 1) * (2**levels - 1)
+    count = (levels + 1) * signal.ndim + 2
     tile = max(8 * margin, _TILE * len(signal) // signal.size)
     if len(signal) <= 2 * tile:
         return _threshold(signal, filters, levels, threshold, _workspace(signal.shape, count)).copy()
-    out, space = np.empty(signal.shape), _workspace((tile + 2 * margin, *signal.shape[1:]), count)
+    out = np.empty(signal.shape)
+    space = _workspace((tile + 2 * margin, *signal.shape[1:]), count)
     for start in range(0, len(signal), tile):
         piece = signal.take(np.arange(start - margin, start + tile + margin), axis=0, mode="wrap")
         part = out[start : start + tile]
@@ -74,7 +76,8 @@ def _threshold(signal: Array, filters: Array, levels: int, threshold: float, spa
     shape = signal.shape
 
     def apply(source: Array, axis: int, taps: Array, step: int, cut: float, onto: Array | None) -> Array:
-        rows, stride = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
+        rows = math.prod(shape[:axis])
+        stride = math.prod(shape[axis + 1 :])
         shifts = np.arange(len(taps)) * step % shape[axis] * stride
         out = onto if onto is not None else spare.pop()
         _filter(source.reshape(rows, -1), taps, shifts, cut, onto is not None, out.reshape(rows, -1))

@@ -17,9 +17,11 @@ from stagewise.runtime.arrays import Array, expect, expect_within
 from stagewise.storage.registry import record
 
 SHAPES = {"tanh": np.tanh, "gaussian": erf}
-EXACT_VALUES, _NODES, _LEAST_NODES = 512, 128, 16
+EXACT_VALUES = 512  # up to this many distinct values each get a node; the table is their square
+_NODES = 128  # for a feature with more values
+_LEAST_NODES = 16  # however wide the table
 _MOST_VALUES = 2**24  # of all candidate steps at all nodes; there are about three steps for each node
-_SHARPNESS = 8
+_SHARPNESS = 8  # the sharpest step is within 0.1% of ±1 at the nodes on either side
 _DEPENDENT = 1e-9  # of a term's sum of squares: if earlier terms leave less of it, that is rounding error
 # What earlier terms must leave of a term, in typical rows. Less is only the far tail of a gate, whose
 # coefficient would be enormous, and so would its value on any other row that does cross the gate.
@@ -53,13 +55,16 @@ class Steps(Members):
         return np.ascontiguousarray(X.T)
 
     def values(self, view: Array, which: slice) -> Array:
-        (gated, expert), (centre, scale) = self.features[which].T, self.gates[which].T[:, :, None]
+        gated, expert = self.features[which].T
+        centre, scale = self.gates[which].T[:, :, None]
         a, b, c, d = self.coefficients[which].T[:, :, None]
         gate = view[gated]
         gate -= centre
         gate /= scale
         SHAPES[self.shape](gate, out=gate)
-        return a + b * gate + (c + d * gate) * view[expert] if c.any() or d.any() else a + b * gate
+        if c.any() or d.any():
+            return a + b * gate + (c + d * gate) * view[expert]
+        return a + b * gate
 
     def importances(self, credit: Array, width: int) -> Array:
         return np.bincount(self.features.reshape(-1), credit.repeat(2), width)
@@ -76,7 +81,9 @@ class _Candidates:
         self.nodes = nodes = np.bincount(known, column[:fitted]) / np.maximum(np.bincount(known), 1)
         edges = edges[: len(nodes) - 1]
         # The first is there for a constant feature, which has no edge.
-        centres, scales, stride = [nodes[:1], edges], [np.ones(1), np.diff(nodes) / _SHARPNESS], 1
+        centres = [nodes[:1], edges]
+        scales = [np.ones(1), np.diff(nodes) / _SHARPNESS]
+        stride = 1
         while stride < len(edges):
             at = np.arange(stride // 2, len(edges), stride)
             centres.append(edges[at])
@@ -137,7 +144,9 @@ class StepSystem(System):
 
     def __init__(self, X: Array, fitted: int, shape: str, experts: bool) -> None:
         most = int(np.clip(np.sqrt(_MOST_VALUES / (3 * X.shape[1])), _LEAST_NODES, EXACT_VALUES))
-        self._columns, self._shape, self._powers = np.ascontiguousarray(X.T), shape, 1 + experts
+        self._columns = np.ascontiguousarray(X.T)
+        self._shape = shape
+        self._powers = 1 + experts
         self._squares = np.square(self._columns) if experts else None
         self._candidates = [_Candidates(column, fitted, most, shape) for column in self._columns]
         self._gates = np.vstack([one.gates for one in self._candidates])
@@ -158,7 +167,8 @@ class StepSystem(System):
         weighted = weight * target
         moments = self._sums(weight, 2 * self._powers - 1, True) if moments is None else moments
         best = _least_squares(moments, self._sums(weighted, self._powers), count)[0].argmax()
-        feature, (centre, scale) = self._owners[best], self._gates[best]
+        feature = self._owners[best]
+        centre, scale = self._gates[best]
         gate = SHAPES[self._shape]((self._columns[feature].clip(*ranges[feature]) - centre) / scale)
         sums = self._with_experts(
             np.array([weight, weight * gate, weight * gate**2, weighted, weighted * gate])

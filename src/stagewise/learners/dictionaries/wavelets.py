@@ -25,7 +25,8 @@ class WaveletBasis(Basis):
             raise ValueError(
                 f"basis must be 'cosine', a matrix, or a wavelet such as 'sym8' or 'haar', not {name!r}."
             )
-        self.wavelet, self.levels = pywt.Wavelet(name), levels
+        self.wavelet = pywt.Wavelet(name)
+        self.levels = levels
         if not self.wavelet.orthogonal or name == "dmey":  # dmey's filters are only nearly orthogonal
             raise ValueError(f"The wavelet {name!r} is not orthogonal. Use one of haar, db, sym or coif.")
 

@@ -20,8 +20,8 @@ from stagewise.runtime.jit import kernel
 
 REACH = 6.0
 """Bandwidths from a point to its furthest anchor. A gap wider than twice this is shortened to that."""
-MOST_DENSE = 1000
-MOST_ANCHORS = 200_000
+MOST_DENSE = 1000  # anchors; with more, banded products are cheaper than dense ones
+MOST_ANCHORS = 200_000  # it bounds the memory of the banded powers
 
 
 @kernel
@@ -113,7 +113,8 @@ class AnchorSmoother(LinearSmoother):
         if self.degree == 0:
             return values / total
         distance = np.arange(self.width) * self.spacing - offsets[:, None]
-        local, sums = local / total, np.empty((len(first), 2 * self.degree + 1))
+        local = local / total
+        sums = np.empty((len(first), 2 * self.degree + 1))
         for power in range(sums.shape[1]):
             sums[:, power] = local.sum(axis=1)
             local *= distance
@@ -135,7 +136,8 @@ class AnchorSmoother(LinearSmoother):
         if self.degree or coefficients.shape != (self.rank, 1):
             return super()._evaluate_block(X, coefficients)
         first, offsets = self._locate(X)
-        anchors, out = np.arange(self.width) * self.spacing - REACH, np.empty(len(X))
+        anchors = np.arange(self.width) * self.spacing - REACH
+        out = np.empty(len(X))
         ratio = np.exp(2 * self.spacing * (offsets - REACH))
         _ratios(first, ratio, coefficients[:, 0].copy(), self._mass, np.exp(-(anchors**2)), out)
         return out[:, None]

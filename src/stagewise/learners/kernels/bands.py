@@ -55,7 +55,8 @@ class Bands:
     """
 
     def __init__(self, smooth: "Smooth") -> None:
-        self.smooth, self.nodes = smooth, smooth.nodes
+        self.smooth = smooth
+        self.nodes = smooth.nodes
         self.solvers = _solvers(smooth)
         self.noise_fit, self.freedom = self._fit_noise()
         self.node_variance = self.noise(self.nodes.x)
@@ -72,23 +73,24 @@ class Bands:
         own = np.union1d(own, [len(x) - 1])
 
         def local(region: int, tagged: Array) -> Array:
-            total, rows = np.zeros(len(tagged)), tagged[:, 1].astype(np.intp)
+            total = np.zeros(len(tagged))
+            rows = tagged[:, 1].astype(np.intp)
             for (_, fit), solver in zip(self.smooth.fits[region], self.solvers[region], strict=True):
                 solved = fit.smoother.rows(x[rows]) @ solver
                 total += (fit.smoother.basis[rows] * solved).sum(axis=1)
             return total
 
-        return (
-            np.interp(np.arange(len(x)), own, self.smooth.blend(np.c_[x[own, 0], own], local))
-            * self.nodes.weight
-        )
+        sampled = self.smooth.blend(np.c_[x[own, 0], own], local)
+        return np.interp(np.arange(len(x)), own, sampled) * self.nodes.weight
 
     def _detail(self) -> int:
+        """How many points on the line follow every wiggle of the fit."""
         return int(max(200, 2 * self.smooth.freedom))
 
     def _fit_noise(self) -> tuple[LineFit | SpaceFit, float]:
         """Smooth the squared residuals and the share of each that the fit leaves; count a window's rows."""
-        nodes, family = self.nodes, self.smooth.family
+        nodes = self.nodes
+        family = self.smooth.family
         squares = nodes.squared_errors(self.smooth(nodes.x)[:, None], power=2)[:, 0]
         left = nodes.sums[4] * np.clip(1 - self._leverages() / nodes.sums[0], 1e-6, 1.0) ** 1.25
         self.overall = float(squares.sum() / left.sum())
@@ -115,7 +117,8 @@ class Bands:
 
     def _probes(self) -> Array:
         """Enough places on the line to interpolate the variance between."""
-        x, count = self.nodes.x[:, 0], self._detail()
+        x = self.nodes.x[:, 0]
+        count = self._detail()
         return np.unique(np.r_[x[:: 1 + len(x) // count], np.linspace(x[0], x[-1], count)])
 
     def _variance(self, X: Array) -> Array:
@@ -124,7 +127,8 @@ class Bands:
     def _local_variance(self, region: int, X: Array) -> Array:
         step = max(1, 4 * BLOCK_CELLS // len(self.nodes.x))
         blocks = [self._sampling_variance(region, X[at : at + step]) for at in range(0, len(X), step)]
-        mean, total = self.smooth.mean(region, X), np.concatenate([np.empty(0), *blocks])
+        mean = self.smooth.mean(region, X)
+        total = np.concatenate([np.empty(0), *blocks])
         for member, fit in self.smooth.fits[region]:
             each = self.smooth.family.guarded(fit.smoother, member.coefficients, member.typical_rounds)
             total += np.square(each(X) - mean[:, None]) @ member.weights

@@ -7,7 +7,7 @@ import numpy as np
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import kernel
 
-_BLOCK = 256
+_BLOCK = 256  # values that are passed over together if they span no gap
 
 
 def stretches(ordered: Array, gap: float) -> tuple[Array, Array]:

@@ -12,7 +12,8 @@ from scipy.spatial.distance import cdist
 from stagewise.learners.kernels.smoothers import BLOCK_CELLS, LinearSmoother
 from stagewise.runtime.arrays import Array
 
-_NARROW, _WIDE = 0.5, 10.0  # bandwidths: a narrower gap is always trusted, a wider one never
+_NARROW = 0.5  # bandwidths: a narrower gap is always trusted
+_WIDE = 10.0  # bandwidths: a wider gap is never trusted
 _STRAY = 1 / 3  # of the range of the responses
 
 
@@ -29,8 +30,10 @@ class LineFit:
     """Columns of coefficients on a line: flat beyond the data, and straight across a gap that they leave."""
 
     def __init__(self, smoother: LinearSmoother, coefficients: Array) -> None:
-        self.smoother, self.coefficients = smoother, coefficients
-        x, h = smoother.nodes.x[:, 0], smoother.bandwidth
+        self.smoother = smoother
+        self.coefficients = coefficients
+        x = smoother.nodes.x[:, 0]
+        h = smoother.bandwidth
         gaps = np.flatnonzero(np.diff(x) > _NARROW * h)
         probes = np.linspace(x[gaps], x[gaps + 1], 9, axis=1)
         with np.errstate(all="ignore"):
@@ -40,7 +43,9 @@ class LineFit:
         stray = np.maximum(values.max(axis=1) - ends.max(axis=1), ends.min(axis=1) - values.min(axis=1))
         bridged = ~(stray <= _STRAY * np.ptp(_responses(smoother))) | (np.diff(x)[gaps] > _WIDE * h)[:, None]
         some = bridged.any(axis=1)
-        self.edges, self.ends, self.bridged = probes[some][:, [0, -1]], ends[some], bridged[some]
+        self.edges = probes[some][:, [0, -1]]
+        self.ends = ends[some]
+        self.bridged = bridged[some]
 
     def _crossing(self, x: Array) -> tuple[Array, Array, Array]:
         """Which of x lie in a bridged gap, in which, and what share of the way across."""
@@ -78,7 +83,10 @@ class SpaceFit:
     """Columns of coefficients in several dimensions. A far query moves toward the nearest `support`."""
 
     def __init__(self, smoother: LinearSmoother, coefficients: Array, support: Array, rounds: int) -> None:
-        self.smoother, self.coefficients, self.support, self.rounds = smoother, coefficients, support, rounds
+        self.smoother = smoother
+        self.coefficients = coefficients
+        self.support = support
+        self.rounds = rounds
         responses = _responses(smoother)
         margin = _STRAY * np.ptp(responses)
         self.limits = responses.min() - margin, responses.max() + margin

@@ -8,14 +8,15 @@ from stagewise.learners.kernels.binning import Lattice, stretches
 from stagewise.runtime.arrays import Array, expect
 from stagewise.storage.registry import record
 
-MOST_UNBINNED = 8192
-_SUMS = 7
+MOST_UNBINNED = 8192  # nodes; past this, binning costs no visible accuracy
+_SUMS = 7  # the rows of `moments`
 
 
 def moments(y: Array, weight: Array) -> Array:
     """For each row: 1, then w, wy and wy², then the same three with w² for w."""
     out = np.empty((_SUMS, len(y)))
-    out[0], out[1] = 1.0, weight
+    out[0] = 1.0
+    out[1] = weight
     np.multiply(weight, weight, out=out[4])
     for row in (2, 3, 5, 6):
         np.multiply(out[row - 1], y, out=out[row])

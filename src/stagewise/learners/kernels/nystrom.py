@@ -16,7 +16,8 @@ class NystromSmoother(LinearSmoother):
 
     def __init__(self, nodes: KernelNodes, bandwidth: float, landmarks: Array) -> None:
         super().__init__(nodes, bandwidth)
-        self.landmarks, self.width = landmarks, len(landmarks)
+        self.landmarks = landmarks
+        self.width = len(landmarks)
         self.gamma = 0.5 / bandwidth**2
         self._white = whitener(landmarks, self.gamma)
 
@@ -48,7 +49,8 @@ class NystromSmoother(LinearSmoother):
         return similarities @ coefficients / self._totals(similarities)[:, None]
 
     def system(self) -> tuple[Array, Array]:
-        gram, target = np.zeros((self.width, self.width)), np.zeros(self.width)
+        gram = np.zeros((self.width, self.width))
+        target = np.zeros(self.width)
         step = max(1, BLOCK_CELLS // self.width)
         for start in range(0, len(self.nodes.x), step):
             block = slice(start, start + step)

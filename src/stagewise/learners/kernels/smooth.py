@@ -17,12 +17,12 @@ from stagewise.runtime.arrays import Array, expect, expect_within
 from stagewise.runtime.records import Cached
 from stagewise.storage.registry import record
 
-MOST_EXACT = 4096
-MOST_ROUNDS = 10**6
-MOST_DEGREE = 3
-MOST_TERMS = 66
-_MOST_MEMBERS = 1024
-_BLOCK = 2**16
+MOST_EXACT = 4096  # nodes; each dense power of the smoother then takes 128 MB
+MOST_ROUNDS = 10**6  # twenty squarings
+MOST_DEGREE = 3  # higher ones are not known to stay stable under boosting
+MOST_TERMS = 66  # of a local polynomial: a quadratic in ten features
+_MOST_MEMBERS = 1024  # more than any search tries, so a file with more is damaged
+_BLOCK = 2**16  # rows predicted at a time
 
 
 @record("kernel_settings", "kernel degree rate landmarks")
@@ -183,13 +183,15 @@ class Smooth(Cached):
         """`mean`, or if that is cheaper for so many rows, splines that lie within 1e-8 of it."""
         if rows < _BLOCK or self.nodes.x.shape[1] > 1 or self.family.kernel != "gaussian":
             return self.mean
-        x, narrowest = self.nodes.x[:, 0], min(one.bandwidth for members in self.regions for one in members)
+        x = self.nodes.x[:, 0]
+        narrowest = min(one.bandwidth for members in self.regions for one in members)
         count = 512 + 64 * float(x[-1] - x[0]) / narrowest
         if count > rows / 8 or not 0 < np.diff(x).max(initial=0) <= narrowest / 2:
             return self.mean
         from scipy.interpolate import CubicSpline
 
-        ends, splines = np.r_[x[0], self.knots, x[-1]] if len(self.knots) > 1 else x[[0, 0, -1]], []
+        ends = np.r_[x[0], self.knots, x[-1]] if len(self.knots) > 1 else x[[0, 0, -1]]
+        splines = []
         for region, (low, high) in enumerate(zip(ends[:-2], ends[2:], strict=True)):
             grid = np.unique(np.linspace(low, high, 8 + int(count * (high - low) / (x[-1] - x[0]))))
             splines.append(CubicSpline(grid, self.mean(region, grid[:, None])))

@@ -17,8 +17,8 @@ Matrix = Any  # a NumPy array or a SciPy sparse array
 DEVIATIONS = {"gaussian": 1.0, "laplace": 2**0.5, "triangular": 6**-0.5}
 """The positive-definite kernels, and the deviation of each at bandwidth 1."""
 INDEFINITE = ("epanechnikov", "biweight", "triweight", "tricube", "uniform")
-BLOCK_CELLS = 2**19
-_RIDGE = 1e-9
+BLOCK_CELLS = 2**19  # 4 MB of kernel values at a time
+_RIDGE = 1e-9  # well above rounding error, and too small to bias a fit
 
 
 class SmootherLearner:
@@ -45,7 +45,8 @@ class LinearSmoother(ABC):
     """The cells that one query takes in `rows`."""
 
     def __init__(self, nodes: KernelNodes, bandwidth: float) -> None:
-        self.nodes, self.bandwidth = nodes, bandwidth
+        self.nodes = nodes
+        self.bandwidth = bandwidth
 
     @property
     @abstractmethod
@@ -99,7 +100,8 @@ class ExactSmoother(LinearSmoother):
 
     def _weights(self, X: Array) -> Array:
         """Kernel values, each row over its largest, so that no row is all zero."""
-        points, h = self.nodes.x, self.bandwidth
+        points = self.nodes.x
+        h = self.bandwidth
         if self.kernel == "triangular":
             weights = np.ones((len(X), len(points)))
             for query, point in zip(X.T, points.T, strict=True):

@@ -60,14 +60,17 @@ class Spectrum:
     def gains(self, bandwidth: float, rounds: Array) -> Array:
         """The filter 1 - (1 - Gaussian)^rounds, one row for each count, where it is not yet zero."""
         scaled = self.frequencies[: int(_CUTOFF / bandwidth / self.frequencies[1]) + 2] * bandwidth
-        gains, gain, done = np.empty((len(rounds), len(scaled))), np.exp(-0.5 * scaled**2), 1
+        gains = np.empty((len(rounds), len(scaled)))
+        gain = np.exp(-0.5 * scaled**2)
+        done = 1
         for row, count in zip(gains, rounds, strict=True):
             if count == 2 * done:
                 gain = gain * (2 - gain)
             elif count != done:
                 with np.errstate(divide="ignore"):
                     gain = -np.expm1(count / done * np.log1p(-gain))
-            row[:], done = gain, count
+            row[:] = gain
+            done = count
         return gains
 
     def risk_terms(self, noise: float, cdf_noise: float) -> tuple[Array, Array]:
@@ -76,7 +79,8 @@ class Spectrum:
 
         A noise level is the share of all pairs that are a point with itself: 1/n for a plain sample.
         """
-        power, doubled = self.cosines**2, np.r_[self.cosines, self.cosines[-2::-1]][::2]
+        power = self.cosines**2
+        doubled = np.r_[self.cosines, self.cosines[-2::-1]][::2]
         signal = [(power - level * (1 + doubled) / 2) / max(1 - level, 0.5) for level in (noise, cdf_noise)]
         slow = np.r_[0.0, self.frequencies[1:] ** -2.0]
         squared = np.stack([power, power * slow, np.ones(len(power))], axis=1) * (2 / self.length)

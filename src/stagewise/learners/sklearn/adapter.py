@@ -73,11 +73,9 @@ class SklearnSystem(System):
             own = weight[rows] if counted else weight[rows] / weight[rows].mean()
             model.fit(self._X[rows], y[rows], sample_weight=own)
         else:
-            counts = (
-                weight
-                if counted
-                else bootstrap(weight / weight.max(), len(rows), np.random.RandomState(seed))
-            )
+            counts = weight
+            if not counted:
+                counts = bootstrap(weight / weight.max(), len(rows), np.random.RandomState(seed))
             rows = np.arange(len(weight)).repeat(counts.astype(np.intp))
             model.fit(self._X[rows], y[rows])
         return model, _predict(model, self._X, self._codes)

@@ -14,7 +14,7 @@ from stagewise.runtime.vectors import peek
 from stagewise.storage.registry import record
 
 FEATURE, LEFT, RIGHT, MISSING = range(4)
-_ROWS_AT_ONCE = 32
+_ROWS_AT_ONCE = 32  # enough independent descents to hide the wait for memory
 _LINEAR_ELSEWHERE = ("LinearSVR", "LinearSVC", "LinearDiscriminantAnalysis")
 _NOT_LINEAR = ("PoissonRegressor", "GammaRegressor", "TweedieRegressor", "RANSACRegressor")
 
@@ -24,7 +24,8 @@ def is_tree(estimator: Any) -> bool:
 
 
 def is_linear(estimator: Any) -> bool:
-    module, name = type(estimator).__module__, type(estimator).__name__
+    module = type(estimator).__module__
+    name = type(estimator).__name__
     if module.startswith("sklearn.linear_model."):
         return name not in _NOT_LINEAR
     return module.startswith("sklearn.") and name in _LINEAR_ELSEWHERE
@@ -78,11 +79,14 @@ class SklearnTrees(Members):
     def part(model: Any, codes: Array | None) -> tuple[Array, Array, Array]:
         """One fitted tree's arrays. `codes` stand for the classes of a classifier."""
         tree = model.tree_
-        left, right, leaf = tree.children_left, tree.children_right, tree.children_left < 0
+        left = tree.children_left
+        right = tree.children_right
+        leaf = tree.children_left < 0
         missing = np.where(tree.missing_go_to_left, left, right)
-        values = (
-            tree.value[:, 0, 0] if codes is None else codes[model.classes_[tree.value[:, 0].argmax(axis=1)]]
-        )
+        if codes is None:
+            values = tree.value[:, 0, 0]
+        else:
+            values = codes[model.classes_[tree.value[:, 0].argmax(axis=1)]]
         impurity = np.where(np.isfinite(tree.impurity), tree.impurity, 0) * tree.weighted_n_node_samples
         gains = np.where(leaf, 0, (impurity - impurity[left] - impurity[right]).clip(min=0))
         nodes = np.column_stack([np.where(leaf, -1, tree.feature), left, right, missing])
@@ -106,17 +110,17 @@ class SklearnTrees(Members):
         """The nodes, and the rows. Of a sparse matrix only the columns in use are written out."""
         nodes = for_kernel(self.nodes)
         if is_sparse(X):
-            features, nodes = nodes[:, FEATURE], nodes.copy()
+            features = nodes[:, FEATURE]
+            nodes = nodes.copy()
             used = np.unique(features.clip(min=0))
-            nodes[:, FEATURE], X = (
-                np.where(features < 0, -1, np.searchsorted(used, features)),
-                X[:, used].toarray(),
-            )
+            nodes[:, FEATURE] = np.where(features < 0, -1, np.searchsorted(used, features))
+            X = X[:, used].toarray()
         with np.errstate(over="ignore"):  # scikit-learn's trees compare in single precision
             return nodes, for_kernel(X, np.float32)
 
     def values(self, view: tuple[Array, Array], which: slice) -> Array:
-        (nodes, X), roots = view, self.roots[which].copy()
+        nodes, X = view
+        roots = self.roots[which].copy()
         out = np.empty((len(roots), len(X)))
         _descend(nodes, for_kernel(self.numbers), roots, X, np.empty(_ROWS_AT_ONCE, np.int64), out)
         return out
@@ -146,10 +150,12 @@ class LinearModels(Members):
         if codes is None:
             return np.reshape(model.coef_, (1, -1)), np.reshape(model.intercept_, 1)
         own = np.atleast_2d(model.coef_)
-        slopes, intercepts = np.zeros((len(codes), own.shape[1])), np.full(len(codes), -np.inf)
+        slopes = np.zeros((len(codes), own.shape[1]))
+        intercepts = np.full(len(codes), -np.inf)
         intercepts[model.classes_] = 0
         scored = model.classes_[-len(own) :]  # of two classes, only the second has a score
-        slopes[scored], intercepts[scored] = own, model.intercept_
+        slopes[scored] = own
+        intercepts[scored] = model.intercept_
         return slopes, intercepts
 
     @classmethod
@@ -173,5 +179,6 @@ class LinearModels(Members):
     def weighted(self, sizes: Array) -> Total:
         if self.codes is not None:
             return super().weighted(sizes)
-        slopes, intercept = sizes @ self.slopes[:, 0], sizes @ self.intercepts[:, 0]
+        slopes = sizes @ self.slopes[:, 0]
+        intercept = sizes @ self.intercepts[:, 0]
         return lambda X, threads: X @ slopes + intercept
