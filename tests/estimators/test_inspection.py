@@ -271,7 +271,7 @@ def smoother_model(landmarks, columns, bound):
     rows[::5, 0] = np.nan
     model = Regressor(n_estimators=1).fit(rows, np.zeros((landmarks, 2)))
     embedding = Embedding.fit(rows, np.zeros(columns, np.int64), np.ones(columns))
-    sums = LandmarkSum(embedding(rows), 0.3, random.normal(size=(2, landmarks)))
+    sums = LandmarkSum(embedding(rows), 0.3, random.normal(size=(2, landmarks)), landmarks)
     scores = sums.values(sums.points)
     bounds = scores.mean(axis=1, keepdims=True) + scores.std(axis=1, keepdims=True) * [-bound, bound]
     model.model_ = replace(model.model_, smoother=Smoother(embedding, sums, bounds))
@@ -307,7 +307,7 @@ def test_combined_categories_are_near_brute_force(tmp_path):
 @pytest.mark.parametrize("operation, name", [(0, "x0 - x1"), (1, "x0 * x1"), (2, "x0 / x1")])
 def test_arithmetic_is_near_brute_force(operation, name):
     rows = np.random.default_rng(0).uniform([1, 1, 0], [4, 2, 1], (1000, 3))
-    derived = Derived(3, np.array([[operation, 0, 1]]), (), rows[:256].copy())
+    derived = Derived(3, np.array([[operation, 0, 1]]), np.array([[[0, 9.0]] * 2]), (), rows[:256].copy())
     wide = derived.extend(rows)
     fitted = (
         Regressor(n_estimators=40, max_depth=3, learning_rate=0.2).fit(wide, wide[:, 3] + wide[:, 2]).model_

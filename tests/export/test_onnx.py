@@ -141,12 +141,14 @@ def test_every_derived_feature_and_smoother_axis():
         return Statistic(np.array(features), radices, keys, rng.random((len(keys) + 1, 2), np.float32))
 
     arithmetic = np.array([[0, 0, 1], [1, 0, 1], [2, 1, 5]])
-    derived = Derived(len(counts), arithmetic, (statistic(3), statistic(2, 3, 4)))
+    derived = Derived(
+        len(counts), arithmetic, np.tile([-1.0, 1.5], (3, 2, 1)), (statistic(3), statistic(2, 3, 4))
+    )
     extended = derived.extend(encoded)
     forest = regressor().fit(extended, rng.normal(size=(600, 2))).model_.forest
     assert (forest.importances()[len(counts) :] > 0).all()
-    embedding = Embedding.fit(extended, np.append(counts, [0] * 7), np.ones(extended.shape[1]))
-    sums = LandmarkSum(embedding(extended[:30]), 0.7, rng.normal(size=(2, 30)))
+    embedding = Embedding.fit(extended, np.append(counts, [0] * 7), np.ones(extended.shape[1]), {1: 2.5})
+    sums = LandmarkSum(embedding(extended[:30]), 0.7, rng.normal(size=(2, 30)), 30)
     smoother = Smoother(embedding, sums, np.array([[-0.2, 0.3], [-9, 9]]))
     model.model_ = TableModel("identity", np.ones(2), forest, derived, smoother)
     check(model, strangers())

@@ -58,6 +58,15 @@ class _Games:
         return values[:, : self.width]
 
 
+def _with_floor(model: TableModel, values: Array, base: Array) -> Array:
+    """Share what the floor changes in a score among the columns, in proportion to their values' sizes."""
+    if not model.floor:
+        return values
+    scores = (values.sum(axis=1) + base).T
+    sizes = np.abs(values) + 1e-300
+    return values + (model.floored(scores) - scores).T[:, None] * (sizes / sizes.sum(axis=1, keepdims=True))
+
+
 _PREPARED: WeakKeyDictionary[TableModel, _Games] = WeakKeyDictionary()
 
 
@@ -75,7 +84,8 @@ def attribute(model: TableModel, sources: Array, X: Matrix, out: Array, threads:
 
     def fill(start: int) -> None:
         features = model.features(X[start : start + step])
-        out[start : start + step] = games.by_column(features, max(1, threads // len(starts)))
+        values = games.by_column(features, max(1, threads // len(starts)))
+        out[start : start + step] = _with_floor(model, values, games.base)
 
     parallel_map(fill, starts, threads)
     return games.base

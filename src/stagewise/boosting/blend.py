@@ -9,8 +9,15 @@ from stagewise.runtime.arrays import Array
 _LEAST_WEIGHT = 0.05  # a member that would count for less is not worth its time at prediction
 
 
+# A prior that weights lie within about 0.2 of even, with out-of-fold losses counted at half their rows.
+_PRIOR_ROWS = 50
+
+
 def blend_weights(judges: Judges, scores: list[Array]) -> Array:
-    """Convex weights on the link scale with the least held-out loss. Call this under `serial_blas`."""
+    """Convex weights on the link scale with the least held-out loss, pulled toward even where rows are few.
+
+    Call this under `serial_blas`.
+    """
     if len(scores) == 1:
         return np.ones(1)
     samples, weights = np.array([judges.collect(one) for one in scores]), np.ones(len(scores))
@@ -21,6 +28,8 @@ def blend_weights(judges: Judges, scores: list[Array]) -> Array:
             break
         weights[np.flatnonzero(kept)[weights[kept].argmin()]] = 0
         weights[weights < 1e-6] = 0
+    if judges.scorer is None:
+        return weights
     # A user's score need not agree with the loss, so the blend must also beat each member on that.
     candidates = [weights, *np.eye(len(scores))]
     return min(candidates, key=lambda one: judges.criterion(np.tensordot(one, samples, 1)))
@@ -32,8 +41,14 @@ def _least_loss(judges: Judges, samples: Array) -> Array:
     spread = max(losses) - min(losses)
     if not 0 < spread < np.inf:
         return even
+    penalty = abs(min(losses)) * _PRIOR_ROWS / samples.shape[2]
+
+    def objective(weights: Array) -> float:
+        loss = judges.mean_loss(np.tensordot(weights, samples, 1))
+        return (loss - losses[0] + penalty * np.square(weights - even).sum()) / spread
+
     found = minimize(
-        lambda weights: (judges.mean_loss(np.tensordot(weights, samples, 1)) - losses[0]) / spread,
+        objective,
         even,
         method="SLSQP",
         bounds=[(0, 1)] * len(even),

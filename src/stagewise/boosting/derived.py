@@ -63,17 +63,19 @@ class Statistic(Cached):
         return self.values.take(np.where(self.keys.take(rows, mode="clip") == keys, rows, -1), axis=0)
 
 
-@record("derived_features", "width arithmetic statistics sample")
+@record("derived_features", "width arithmetic limits statistics sample")
 @dataclass(frozen=True, eq=False)
 class Derived:
     """Appends to `width` features first the results of `arithmetic`, then the columns of each statistic.
 
     A row of `arithmetic` is (operation, a, b), for feature a minus, times or over feature b, in float64.
-    If features combine columns, `sample` has some training rows, for Shapley values to average over.
+    First a and b are clipped to their `limits`, so that the result is flat past the data.
+    If features combine columns, `sample` has synthetic rows, for Shapley values to average over.
     """
 
     width: int
     arithmetic: Array
+    limits: Array
     statistics: tuple[Statistic, ...]
     sample: Array | None = None
 
@@ -81,9 +83,15 @@ class Derived:
         if self.sample is not None:
             expect(self.sample, "the sample", np.float64, None, self.width)
         expect(self.arithmetic, "arithmetic", np.int64, None, 3)
+        expect(self.limits, "limits", np.float64, len(self.arithmetic), 2, 2)
         expect_within(self.arithmetic[:, 0], "an operation", 0, len(OPERATIONS))
         for features in self.arithmetic[:, 1:], *(statistic.features for statistic in self.statistics):
             expect_within(features, "a feature", 0, self.width)
+
+    @classmethod
+    def of_statistics(cls, width: int, statistics: tuple[Statistic, ...] = ()) -> "Derived":
+        """Derived features with no arithmetic."""
+        return cls(width, np.empty((0, 3), np.int64), np.empty((0, 2, 2)), statistics)
 
     @cached_property
     def parents(self) -> list[tuple[int, ...]]:
@@ -98,8 +106,11 @@ class Derived:
         out = np.empty((len(X), self.width + len(self.parents)), order="F")
         out[:, : self.width] = X
         with np.errstate(all="ignore"):
-            for at, (operation, a, b) in enumerate(self.arithmetic.tolist(), self.width):
-                OPERATIONS[operation](out[:, a], out[:, b], out=out[:, at])
+            operands = out.T[self.arithmetic[:, 1:]]
+            np.minimum(operands, self.limits[:, :, 1:], out=operands)
+            np.maximum(operands, self.limits[:, :, :1], out=operands)
+            for k, operation in enumerate(self.arithmetic[:, 0].tolist()):
+                OPERATIONS[operation](*operands[k], out=out[:, self.width + k])
         at = self.width + len(self.arithmetic)
         for values in (s.look_up(out) for s in self.statistics) if statistics is None else [statistics.T]:
             out[:, at : at + values.shape[1]] = values

@@ -34,7 +34,7 @@ def distil(teacher: TableModel, X: Matrix, level_counts: Array, recipe: Recipe, 
     if not is_sparse(X):  # the student must not take up a column that the teacher left alone, such as an id
         X[:, ~features_in_use(teacher)] = np.nan
     if teacher.derived and (tables := [s for s in teacher.derived.statistics if len(s.features) == 1]):
-        derived = Derived(teacher.width, np.empty((0, 3), np.int64), tuple(tables))
+        derived = Derived.of_statistics(teacher.width, tuple(tables))
         X, level_counts = derived.extend(X), np.append(level_counts, np.zeros(len(derived.parents), np.int64))
         replaced = [table.features[0] for table in tables]
         X[:, replaced] = np.nan

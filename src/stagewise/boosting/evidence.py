@@ -1,9 +1,10 @@
-"""Finding derived features that explain what a first model left over on held-out rows."""
+"""Choosing derived features, for each fold, that explain what a first model leaves on its training rows."""
 
 import heapq
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
@@ -13,92 +14,150 @@ from stagewise.boosting.statistics import Levels, cells_of, pulls
 from stagewise.learners.matrices import take_rows
 from stagewise.learners.trees.edges import find_edges
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.jit import kernel
 
-_MOST_CATEGORIES, _MOST_COMBINATIONS, _BEAM, _LONGEST = 16, 12, 4, 4
-_MOST_NUMBERS, _MOST_ARITHMETIC = 12, 8
-_LEAST_Z, _LEAST_Z_OF_NUMBERS = 4.0, 1.5
+# The strongest few columns are tried in every pair, which bounds the search at 120 and 198 candidates.
+_MOST_CATEGORIES = 16
+_MOST_NUMBERS = 12
+_BEAM = 4  # combinations that are extended by one more category
+_LONGEST = 4  # categories in a combination; longer ones have too few rows in a level
+# Each admitted feature slows every tree, and those past these counts added nothing in development.
+_MOST_COMBINATIONS = 12
+_MOST_ARITHMETIC = 8
+_LEAST_Z = 4.0  # a false combination adds noise to every split, so few may pass by chance
+_LEAST_Z_OF_NUMBERS = 1.5  # a false difference or ratio costs only time
+_PRIOR_ROWS = 10  # a level's mean is shrunk as if it had this many more rows at zero
+
+Candidate = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Sets of categorical features, and (operation, a, b) on numeric ones."""
+
+    combinations: tuple[Candidate, ...] = ()
+    arithmetic: tuple[Candidate, ...] = ()
+
+
+class Candidates:
+    """Some training rows, and their levels under each candidate feature. It knows no target."""
+
+    def __init__(self, problem: Problem, most_rows: int) -> None:
+        self.problem = problem
+        self.rows = problem.rows.sample(most_rows, seed=4)
+        self.groups = None if problem.groups is None else problem.groups[self.rows]
+        self._X = take_rows(problem.X, self.rows)
+        self._bins = int(np.clip(np.sqrt(len(self.rows)) / 2, 4, 40))
+        self.column = cache(self._column)
+        self.combined = cache(self._combined)
+        self.computed = cache(self._computed)
+
+    def _column(self, feature: int) -> Array:
+        return self._X[:, feature].astype(np.float64)
+
+    def _combined(self, features: Candidate) -> Array:
+        return Levels.of(self.problem, features, {f: self.column(f) for f in features}).codes
+
+    def _computed(self, candidate: Candidate) -> Array:
+        """The bins of (operation, a, b), or of a single feature."""
+        if len(candidate) == 1:
+            values = self.column(candidate[0])
+        else:
+            operation, a, b = candidate
+            with np.errstate(all="ignore"):
+                values = OPERATIONS[operation](self.column(a), self.column(b))
+        edges = find_edges(values[:: -(-len(values) // 1000)], None, self._bins)
+        return (values > edges[:, None]).sum(axis=0, dtype=np.uint8)
+
+
+@kernel
+def _agreement(codes: Array, residuals: Array, sums: Array, squares: Array, counts: Array) -> float:
+    """The z-score of the products of residuals within levels. It leaves the shrunken means in `sums`."""
+    for i in range(len(codes)):
+        counts[codes[i]] += 1
+    products = 0.0
+    variance = 0.0
+    for k in range(len(residuals)):
+        for i in range(len(codes)):
+            square = residuals[k, i] * residuals[k, i]
+            sums[k, codes[i]] += residuals[k, i]
+            squares[k, codes[i]] += square
+            variance -= (square / counts[codes[i]]) ** 2
+        for level in range(len(counts)):
+            products += (sums[k, level] ** 2 - squares[k, level]) / counts[level]
+            variance += (squares[k, level] / counts[level]) ** 2
+            sums[k, level] /= counts[level]
+    return products / np.sqrt(2 * variance + 8)  # the 8 keeps a few tiny levels from scoring high
 
 
 class Leftovers:
-    """Some held-out rows, and the gradients that a model left there."""
+    """The gradients that one fold's pilot model leaves. Rows that do not train in that fold count as zero."""
 
-    def __init__(self, problem: Problem, rows: Array, scores: Array, most_rows: int) -> None:
-        step = -(-len(rows) // most_rows)
-        self.problem, self.rows = problem, rows[::step]
-        self.X = take_rows(problem.X, self.rows)
-        left = pulls(problem, self.rows, np.ascontiguousarray(scores[:, ::step])) * problem.weights[self.rows]
+    def __init__(self, candidates: Candidates, train: Array, scores: Array) -> None:
+        self.candidates = candidates
+        rows = candidates.rows
+        inside = train[rows]
+        left = pulls(candidates.problem, rows[inside], scores.compress(inside, axis=1))
+        left *= candidates.problem.weights[rows[inside]]
         left = left.clip(-4 * left.std(), 4 * left.std())  # so that two outliers are not taken for a pattern
-        self.pulls = (left - left.mean(axis=1, keepdims=True)) / (left.std() or 1)
-        grouped = problem.groups is not None and self.rows[-1] < problem.size
-        self.groups = problem.groups[self.rows] if grouped and problem.groups is not None else None
+        self.residuals = np.zeros((len(left), len(rows)))
+        self.residuals[:, inside] = (left - left.mean(axis=1, keepdims=True)) / (left.std() or 1)
 
-    def agreement(self, codes: Array) -> tuple[float, Array]:
+    def agreement(self, codes: Array, residuals: Array) -> tuple[float, Array]:
         """How far rows of a level agree, as a z-score, and each level's shrunken mean. Groups count once."""
-        shrink = 1 / (np.bincount(codes) + 10)
-        sums = np.array([np.bincount(codes, pull) for pull in self.pulls])
-        own, own_codes = self.pulls, codes
-        if self.groups is not None:
-            _, first, cell = np.unique(cells_of(self.groups, codes), return_index=True, return_inverse=True)
-            own, own_codes = np.array([np.bincount(cell, pull) for pull in self.pulls]), codes[first]
-        own, row_shrink = np.square(own), shrink[own_codes]
-        squares = np.array([np.bincount(own_codes, square) for square in own])
-        products = ((np.square(sums) - squares) * shrink).sum()
-        variance = 2 * (np.square(squares * shrink).sum() - np.square(own * row_shrink).sum())
-        return float(products / np.sqrt(variance + 8)), sums * shrink
+        if (groups := self.candidates.groups) is not None:
+            _, first, cell = np.unique(cells_of(groups, codes), return_index=True, return_inverse=True)
+            residuals = np.array([np.bincount(cell, output) for output in residuals])
+            codes = codes[first]
+        codes = codes.astype(np.int32, copy=False)
+        means, squares = np.zeros((2, len(residuals), codes.max() + 1))
+        counts = np.full(means.shape[1], float(_PRIOR_ROWS))
+        return _agreement(codes, residuals, means, squares, counts), means
 
-    def combinations(self, strength: Array) -> list[tuple[int, ...]]:
+    def combinations(self, strength: Array) -> tuple[Candidate, ...]:
         """Sets of categories whose combined levels explain the leftovers, best first."""
-        levels = self.problem.level_counts
+        levels = self.candidates.problem.level_counts
+        codes = self.candidates.combined
         ranked = np.argsort(-strength, kind="stable")
         features = sorted(ranked[levels[ranked] > 0][:_MOST_CATEGORIES].tolist())
-        columns = {feature: np.ascontiguousarray(self.X[:, feature]) for feature in features}
-
-        def codes(members: tuple[int, ...]) -> Array:
-            return Levels.of(self.problem, members, columns).codes
-
-        evidence: dict[tuple[int, ...], float] = {}
-        candidates: list[tuple[int, ...]] = list(combinations(features, 2))
+        evidence: dict[Candidate, float] = {}
+        tried: list[Candidate] = list(combinations(features, 2))
         for _ in range(_LONGEST - 1):
-            found = {one: self.agreement(codes(one))[0] for one in candidates}
+            found = {one: self.agreement(codes(one), self.residuals)[0] for one in tried}
             evidence |= {one: z for one, z in found.items() if z > _LEAST_Z}
-            best = sorted(found, key=lambda one: -found[one])[:_BEAM]
-            longer = {
-                tuple(sorted({*one, f})) for one in best for f in features if f not in one and one in evidence
-            }
-            candidates = sorted(one for one in longer if np.prod(levels[list(one)] + 1.0) < 2.0**62)
+            best = [one for one in sorted(found, key=lambda one: -found[one])[:_BEAM] if one in evidence]
+            longer = {tuple(sorted({*one, f})) for one in best for f in features if f not in one}
+            tried = sorted(one for one in longer if np.prod(levels[list(one)] + 1.0) < 2.0**62)
         return self._pursue(evidence, codes, _LEAST_Z, _MOST_COMBINATIONS)
 
-    def arithmetic(self, strength: Array, allowed: Array) -> Array:
+    def arithmetic(self, strength: Array, allowed: Array) -> tuple[Candidate, ...]:
         """Differences, products and ratios of strong `allowed` features that explain the leftovers."""
+        codes = self.candidates.computed
         ranked = np.argsort(-strength, kind="stable")
-        ranked = ranked[allowed[ranked]][: 3 * _MOST_NUMBERS]
-        features = [f for f in ranked.tolist() if len(np.unique(self.X[:2000, f])) > 4][:_MOST_NUMBERS]
-        columns = {feature: self.X[:, feature].astype(np.float64) for feature in features}
-        bins = int(np.clip(np.sqrt(len(self.X)) / 2, 4, 40))
-
-        def codes(one: tuple[int, ...]) -> Array:
-            with np.errstate(all="ignore"):
-                values = OPERATIONS[one[0]](columns[one[1]], columns[one[2]])
-            edges = find_edges(values[:: -(-len(values) // 1000)], None, bins)
-            return (values > edges[:, None]).sum(axis=0, dtype=np.uint8).astype(np.intp)
-
-        candidates = [(k, *pair) for pair in combinations(features, 2) for k in range(len(OPERATIONS))]
-        evidence = {one: self.agreement(codes(one))[0] for one in candidates}
-        chosen = self._pursue(evidence, codes, _LEAST_Z_OF_NUMBERS, _MOST_ARITHMETIC)
-        return np.array(chosen, np.int64).reshape(-1, 3)
+        ranked = ranked[allowed[ranked]][: 3 * _MOST_NUMBERS].tolist()
+        features = [f for f in ranked if len(np.unique(self.candidates.column(f)[:2000])) > 4][:_MOST_NUMBERS]
+        alone = {f: self.agreement(codes((f,)), self.residuals)[0] for f in features}
+        evidence = {}
+        for a, b in combinations(sorted(features), 2):
+            for operation in range(len(OPERATIONS)):
+                z = self.agreement(codes((operation, a, b)), self.residuals)[0]
+                if z > max(alone[a], alone[b]):  # or it is only a noisy stand-in for one of them
+                    evidence[operation, a, b] = z
+        return self._pursue(evidence, codes, _LEAST_Z_OF_NUMBERS, _MOST_ARITHMETIC)
 
     def _pursue(
-        self, evidence: dict[Any, float], codes: Callable[[Any], Array], least: float, most: int
-    ) -> list[Any]:
+        self, evidence: dict[Candidate, float], codes: Callable[[Candidate], Array], least: float, most: int
+    ) -> tuple[Candidate, ...]:
         """Take the best candidate again and again. What those before it explain counts for less."""
-        chosen: list[Any] = []
+        chosen: list[Candidate] = []
+        residuals = self.residuals
         waiting = sorted((-z, one) for one, z in evidence.items() if z > least)
         while waiting and len(chosen) < most:
             one = heapq.heappop(waiting)[1]
-            z, means = self.agreement(found := codes(one))
+            z, means = self.agreement(codes(one), residuals)
             if z > least and waiting and z < -waiting[0][0]:
                 heapq.heappush(waiting, (-z, one))
             elif z > least:
                 chosen.append(one)
-                self.pulls = self.pulls - means[:, found] / 2
-        return chosen
+                residuals = residuals - means[:, codes(one)] * (self.residuals != 0) / 2
+        return tuple(chosen)

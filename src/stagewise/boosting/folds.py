@@ -58,7 +58,9 @@ def deal(problem: Problem, parts: int, seed: int, stratified: bool) -> Array:
 
 def _deal_evenly(units: Array, labels: Array, parts: int, seed: int) -> Array:
     part = np.empty(len(units), np.int16)
-    part[np.lexsort((uniforms(seed, units), labels))] = np.arange(len(units)) % parts
+    # Classes go in the order in which they first occur, so that their names do not change the folds.
+    _, firsts, classes = np.unique(labels, return_index=True, return_inverse=True)
+    part[np.lexsort((uniforms(seed, units), firsts[classes]))] = np.arange(len(units)) % parts
     return part if len(units) > 1 else part - 1
 
 

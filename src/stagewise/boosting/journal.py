@@ -47,16 +47,17 @@ class Journal:
         self._runs: Sequence[Run[Any]] = ()
         self._due = time.monotonic() + interval
 
-    def open(self, runs: Sequence[Run[Any]], layout: Layout, label: str) -> list[list[list[Tree]]]:
+    def open(self, runs: Sequence[Run[Any]], layouts: Sequence[Layout], label: str) -> list[list[list[Tree]]]:
         """Begin the next pass, with one run for each fold; return the rounds already known for each."""
-        bins = hashlib.sha256(b"".join(a.tobytes() for a in (layout.features, *vars(layout.binner).values())))
+        arrays = [*(layout.features for layout in layouts), *vars(layouts[0].binner).values()]
+        bins = hashlib.sha256(b"".join(array.tobytes() for array in arrays))
         label, number = f"{label} {len(runs)} {bins.hexdigest()[:16]}", self._begun
         cut_short = number and self._reached < self.passes[number - 1].rounds
         if cut_short or number == len(self.passes) or self.passes[number].label != label:
             self.passes[number:] = [Pass(label, [[] for _ in runs])]
         self._begun, self._reached, self._runs = number + 1, 0, runs
         try:
-            _check(self.passes[number], runs, layout)
+            _check(self.passes[number], runs, layouts)
         except ValueError as error:
             raise ValueError(f"The checkpoint is damaged: {error}. {ADVICE}") from None
         return self.passes[number].folds
@@ -74,9 +75,9 @@ class Journal:
             self._due = time.monotonic() + max(self.interval, (time.monotonic() - began) / _SHARE_OF_TIME)
 
 
-def _check(known: Pass, runs: Sequence[Run[Any]], layout: Layout) -> None:
+def _check(known: Pass, runs: Sequence[Run[Any]], layouts: Sequence[Layout]) -> None:
     """Raise unless the kernels of these runs can follow every known tree without leaving an array."""
-    for rounds, run in zip(known.folds, runs, strict=True):
+    for rounds, run, layout in zip(known.folds, runs, layouts, strict=True):
         if any(len(weak) != len(run.scores) for weak in rounds):
             raise ValueError("a round has the wrong number of trees")
         if rounds:

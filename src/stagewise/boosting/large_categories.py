@@ -43,7 +43,7 @@ class LargeCategories:
             else:
                 self._tables[feature] = table
                 self._levels[feature] = levels
-        self.derived = Derived(len(large), np.empty((0, 3), np.int64), tuple(self._tables.values()))
+        self.derived = Derived.of_statistics(len(large), tuple(self._tables.values()))
         self.level_counts = np.append(problem.level_counts, np.zeros(len(self.derived.parents), np.int64))
         self.level_counts[self.replaced] = 0
 

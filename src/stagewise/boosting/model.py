@@ -21,21 +21,27 @@ from stagewise.storage.registry import record
 _CHUNK_ROWS, _CHUNK_CELLS = 4096, 2**21
 
 
-@record("model", "link base forest derived smoother")
+@record("model", "link base forest derived smoother floor")
 @dataclass(frozen=True, eq=False)
 class TableModel(Cached):
-    """`forest` and `smoother` see the table's features followed by the `derived` ones."""
+    """`forest` and `smoother` see the table's features followed by the `derived` ones.
+
+    A classifier's probabilities are mixed with those of the base scores, at a weight of `floor`.
+    """
 
     link: str
     base: Array
     forest: Forest
     derived: Derived | None = None
     smoother: Smoother | None = None
+    floor: float = 0.0
 
     def __post_init__(self) -> None:
         expect(self.base, "the base scores", np.float64, self.forest.output_count)
         if self.link not in INVERSE:
             raise ValueError("the link is unknown")
+        if not (self.floor == 0 or (0 < self.floor < 1 and self.link in ("logit", "softmax"))):
+            raise ValueError("the floor of the probabilities is not valid")
         if self.derived and self.derived.width + len(self.derived.parents) != self.forest.feature_count:
             raise ValueError("the trees do not match the derived features")
         if self.smoother is not None:
@@ -57,7 +63,7 @@ class TableModel(Cached):
     @cached_property
     def shortcut(self) -> tuple[tuple[int, int], Array, Array] | None:
         """For plain trees on numbers: the shape of one row, the base scores and the nodes to `walk`."""
-        if self.derived is not None or self.smoother is not None or self.forest.walk is None:
+        if self.derived is not None or self.smoother is not None or self.floor or self.forest.walk is None:
             return None
         return (1, self.width), self.base[:, None].copy(), self.forest.walk.nodes
 
@@ -76,7 +82,26 @@ class TableModel(Cached):
     def _raw(self, X: Matrix, threads: int) -> Array:
         features, scores = self._begin(X)
         self.forest.add_to(features, scores, threads)
-        return scores
+        return self.floored(scores)
+
+    def floored(self, scores: Array) -> Array:
+        """The scores of the probabilities once they are mixed with the base's."""
+        if not self.floor:
+            return scores
+        if self.link == "logit":
+            pairs = self._mixed(
+                np.array([scores, np.zeros_like(scores)]), np.array([self.base, 0 * self.base])
+            )
+            return pairs[0] - pairs[1]
+        return self._mixed(scores, self.base)
+
+    def _mixed(self, scores: Array, base: Array) -> Array:
+        """Mix along the first axis, which holds the classes, and keep the sum of the exponentials."""
+        top = scores.max(axis=0)
+        odds = np.exp(scores - top)
+        shares = np.exp(base - base.max(axis=0))
+        shares /= shares.sum(axis=0)
+        return top + np.log((1 - self.floor) * odds + self.floor * shares[..., None] * odds.sum(axis=0))
 
     def _begin(self, X: Matrix) -> tuple[Any, Array]:
         features, scores = self.features(X), np.empty((len(self.base), X.shape[0]))
@@ -89,6 +114,6 @@ class TableModel(Cached):
         """The scores after each round of trees. The smoother, if there is one, is whole from the start."""
         features, scores = self._begin(X)
         for _ in self.forest.add_by_round(features, scores):
-            yield scores.copy()
+            yield self.floored(scores.copy())
         if not self.forest.round_count:
             yield scores

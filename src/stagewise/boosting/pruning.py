@@ -67,7 +67,16 @@ def _pruned_statistics(derived: Derived, read: Array) -> Derived:
         last = first + table.values.shape[1]
         tables.append(table if read[first:last].any() else _emptied(table))
         first = last
-    return replace(derived, statistics=tuple(tables))
+    used = np.zeros(derived.width, bool)
+    for feature, parents in enumerate(derived.parents, derived.width):
+        used[list(parents)] |= read[feature] and len(parents) > 1
+    computed = read[derived.width :][: len(derived.arithmetic), None, None]
+    return replace(
+        derived,
+        limits=np.where(computed, derived.limits, 0.0),
+        statistics=tuple(tables),
+        sample=None if derived.sample is None else np.where(used, derived.sample, np.nan),
+    )
 
 
 def _emptied(table: Statistic) -> Statistic:
@@ -84,4 +93,5 @@ def _pruned_axes(smoother: Smoother) -> Smoother:
     read = embedding.weights != 0
     centres = np.where(read, embedding.centres, 0)
     spreads = np.where(read, embedding.spreads, 1)
-    return replace(smoother, embedding=replace(embedding, centres=centres, spreads=spreads))
+    limits = np.where(read[:, None], embedding.limits, 0)
+    return replace(smoother, embedding=replace(embedding, centres=centres, spreads=spreads, limits=limits))

@@ -75,3 +75,9 @@ def pilot_recipe(problem: Problem, given: TreeSettings, leaves: int) -> TreeReci
     """Greedy trees in a few long steps: enough to show what the table's own features leave over."""
     settings = replace(tree_recipe(GREEDY, problem, given).settings, max_leaf_nodes=leaves, max_features=1)
     return TreeRecipe(settings, 0.3, Schedule(40, 4, 2e-3))
+
+
+def season_recipe(problem: Problem, given: TreeSettings) -> TreeRecipe:
+    """Trees that nearly converge in a fixed, small number of rounds, so that two fits can be compared."""
+    settings = replace(tree_recipe(GREEDY, problem, given).settings, max_leaf_nodes=15)
+    return TreeRecipe(settings, 0.15, Schedule(50, least=50))

@@ -1,6 +1,6 @@
 """Sharing the Shapley value of some combined features among the columns that they come from.
 
-Equal shares would credit a column that only rides along. So the value is fitted, over a sample of training
+Equal shares would credit a column that only rides along. So the value is fitted, over a sample of synthetic
 rows, as a linear function of the combined features. That function gets exact Shapley values, in which an
 absent column is averaged over the sample. Only what it leaves over is shared equally.
 """
@@ -24,14 +24,15 @@ def columns_of(features: Array, sources: Array) -> tuple[int, ...]:
 def _excerpt(derived: Derived, sources: Array, columns: tuple[int, ...]) -> tuple[Array, Derived]:
     """The features of some columns, and a `Derived` of those alone that adds what combines them all."""
     features = np.flatnonzero(np.isin(sources, columns))
-    arithmetic = derived.arithmetic[[columns_of(row[1:], sources) == columns for row in derived.arithmetic]]
+    own = [columns_of(row[1:], sources) == columns for row in derived.arithmetic]
+    arithmetic = derived.arithmetic[own]
     arithmetic[:, 1:] = np.searchsorted(features, arithmetic[:, 1:])
     statistics = tuple(
         replace(statistic, features=np.searchsorted(features, statistic.features))
         for statistic in derived.statistics
         if columns_of(statistic.features, sources) == columns
     )
-    return features, Derived(len(features), arithmetic, statistics)
+    return features, Derived(len(features), arithmetic, derived.limits[own], statistics)
 
 
 def _coalitions(size: int) -> tuple[Array, Array]:

@@ -1,9 +1,10 @@
 """Target statistics of categories, cross-fitted so that no row sees its own target."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from stagewise.boosting.copies import Records
 from stagewise.boosting.derived import Statistic, combined_keys
 from stagewise.boosting.folds import Fold, deal
 from stagewise.boosting.problem import Problem
@@ -17,7 +18,10 @@ _SMOOTHING = (2.0, 50.0)  # the least and most rows of prior that a level's mean
 
 @dataclass(frozen=True)
 class Levels:
-    """The combinations of some categorical features that occur, and each row's number among them."""
+    """The combinations of some categorical features that occur, and each row's number among them.
+
+    A row whose combination is not among the `keys` has the number after the last.
+    """
 
     features: tuple[int, ...]
     radices: Array
@@ -33,6 +37,18 @@ class Levels:
             return cls(features, radices, np.flatnonzero(seen), (np.cumsum(seen, dtype=np.int32) - 1)[keys])
         distinct, codes = np.unique(keys, return_inverse=True)
         return cls(features, radices, distinct, codes.astype(np.int32))
+
+    def shared(self, records: Records) -> "Levels":
+        """Only the combinations that more than one record has."""
+        kept = records.shared_levels(self.codes[: records.problem.size], len(self.keys))
+        numbers = np.where(kept, np.cumsum(kept) - 1, max(1, kept.sum())).astype(np.int32)
+        keys = self.keys[kept] if kept.any() else np.zeros(1, np.int64)  # a table needs one key
+        return replace(self, keys=keys, codes=numbers[self.codes])
+
+    @property
+    def unseen(self) -> int:
+        """The number that a new row gets if the fit did not keep its level."""
+        return 0 if len(self.features) == 1 and self.keys[0] == 0 else len(self.keys)
 
 
 def cells_of(groups: Array, codes: Array) -> Array:
@@ -62,6 +78,7 @@ class CrossFitter:
         self.problem, self.in_time, self.seed = problem, in_time, seed
         self.pulls = pulls(problem, slice(None), problem.start_scores()) * problem.weights
         self._parts: dict[int, Array] = {}
+        self._seen: dict[tuple[int, ...], tuple[Array, Array]] = {}
 
     def _part(self, number: int, fold: Fold) -> tuple[Array, int]:
         """Each row's part. Rows that do not train get the one after the last."""
@@ -87,12 +104,15 @@ class CrossFitter:
     def _smoothing(sums: Array) -> float:
         """The ratio of the variance within levels to that between them, by the method of moments."""
         weight, pull = sums[0, sums[0] > 0], sums[1:, sums[0] > 0]
+        if not len(weight):
+            return _SMOOTHING[1]
         between = ((np.square(pull) / weight).sum(axis=1).mean() - len(weight)) / weight.sum()
         return float(np.clip((1 - between) / max(between, 1e-9), *_SMOOTHING))
 
     def table(self, levels: Levels) -> Statistic:
         """What new rows look up: the statistics of all training rows."""
         sums = self._sums(levels.codes, len(levels.keys) + 1, slice(self.problem.size))
+        sums[:, -1] = 0
         values = sums[1:] / (sums[0] + self._smoothing(sums))
         if not self.in_time:
             values = np.vstack([values, self._counts(levels)])
@@ -105,20 +125,40 @@ class CrossFitter:
         codes, groups = levels.codes[: self.problem.size], self.problem.groups
         if groups is not None:
             codes = codes[np.unique(cells_of(groups, codes), return_index=True)[1]]
-        return self.problem.peers.reduce(np.bincount(codes, minlength=len(levels.keys) + 1))
+        counts = self.problem.peers.reduce(np.bincount(codes, minlength=len(levels.keys) + 1))
+        counts[-1] = 0
+        return counts
+
+    def _seen_as(self, levels: Levels) -> tuple[Array, Array]:
+        """The level that each row would have as a new row, and its count apart from the row itself.
+
+        A level that one training row has is not kept. So a row with only one other in its level must
+        look unseen too, or its held-out score would know more than a new row's does.
+        """
+        if levels.features not in self._seen:
+            counts = self._counts(levels)
+            others = counts[levels.codes]
+            others[: self.problem.size] -= 1
+            unseen = others < 2
+            others[unseen] = counts[levels.unseen]
+            self._seen[levels.features] = (
+                np.where(unseen, levels.unseen, levels.codes),
+                others.astype(np.int32),
+            )
+        return self._seen[levels.features]
 
     def counts(self, levels: Levels) -> Array:
         """For each row, the count of its level apart from itself."""
-        counts = self._counts(levels)[levels.codes]
-        counts[: self.problem.size] -= 1
-        return counts
+        return self._seen_as(levels)[1]
 
     def means(self, levels: Levels, number: int, fold: Fold) -> Array:
         """Each row's statistics in one fold, shape (outputs, rows)."""
-        (part, count), size = self._part(number, fold), len(levels.keys)
-        cells = part * np.int64(size) + levels.codes
-        sums = self._sums(cells, (count + 1) * size).reshape(-1, count + 1, size)
-        sums[:, count] = 0
+        part, count = self._part(number, fold)
+        size = len(levels.keys) + 1
+        first_cells = part * np.int64(size)
+        sums = self._sums(first_cells + levels.codes, (count + 1) * size).reshape(-1, count + 1, size)
+        sums[:, count] = sums[:, :, -1] = 0
         total = sums.sum(axis=1)
         sums = np.cumsum(sums, axis=1) - sums if self.in_time else total[:, None] - sums
-        return (sums[1:] / (sums[0] + self._smoothing(total))).reshape(len(sums) - 1, -1).take(cells, axis=1)
+        means = sums[1:] / (sums[0] + self._smoothing(total))
+        return means.reshape(len(means), -1).take(first_cells + self._seen_as(levels)[0], axis=1)

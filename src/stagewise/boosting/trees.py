@@ -82,6 +82,65 @@ def shard_spans(problem: Problem, X: Matrix, folds: int, threads: int) -> list[t
     return ranges(X.shape[0], max(1, min(threads // folds, cells // _CELLS_PER_SHARD)))
 
 
+@dataclass(frozen=True)
+class BinnedRows:
+    """A table's rows in the bins of `layout`, as shards that threads take one each."""
+
+    layout: Layout
+    shards: Bins
+
+
+@dataclass(frozen=True)
+class TreeBooster:
+    """Trees for each fold, on that fold's `bins`.
+
+    A fold's scores begin at its `starts`, or at the problem's base. Given `shapes`, it takes the splits
+    of its trees from there, and fits only their leaves. `skip` is the number of rounds that these trees
+    follow, which moves the random draws on.
+    """
+
+    bins: Sequence[BinnedRows]
+    settings: TreeSettings
+    rate: Rate
+    starts: Sequence[Array] | None = None
+    shapes: Sequence[Stages] = ()
+    skip: int = 0
+
+    def boost(
+        self, name: str, judges: Judges, schedule: Schedule, oversight: Oversight
+    ) -> tuple[list[list[Run[Any]]], Outcome]:
+        """Return each fold's runs, one for each shard. All runs of a fold hold the same trees."""
+        problem, journal, settings = judges.problem, oversight.journal, self.settings
+        if not problem.loss.unit_hessian:
+            settings = replace(settings, max_step=problem.loss.max_step)
+        teams = []
+        for k, (fold, bins) in enumerate(zip(judges.folds, self.bins, strict=True)):
+            own = replace(settings, seed=settings.seed + 1000 * k)
+            start = None if self.starts is None else self.starts[k]
+            teams.append(_runs(problem, fold, bins.layout, bins.shards, own, self.rate, start))
+        learners: list[list[Any]] = [[run.learner for run in team] for team in teams]
+        scripts: list[list[list[Tree]]] = [[]] * len(teams)
+        if journal:
+            label = f"{name} {self.rate} {settings.seed} {self.skip}"
+            scripts = journal.open([team[0] for team in teams], [bins.layout for bins in self.bins], label)
+        for team, known in zip(learners, scripts, strict=True):
+            for learner in team:
+                learner.skip(self.skip * len(problem.base))
+                learner.script.extend(known)
+        for team, rounds in zip(learners, self.shapes, strict=False):
+            for learner in team:
+                learner.shapes.extend(trees for trees, _ in rounds[len(learner.script) :])
+
+        def abandon() -> None:
+            for team in learners:
+                team[0].abandon()
+
+        runs = [run for team in teams for run in team]
+        return teams, oversight.run(
+            name, runs, schedule, judges, abandon, journal.update if journal else None
+        )
+
+
 def boost_trees(
     name: str,
     judges: Judges,
@@ -93,47 +152,11 @@ def boost_trees(
     oversight: Oversight,
     starts: Sequence[Array] | None = None,
     skip: int = 0,
-    shapes: Sequence[Stages] = (),
 ) -> tuple[list[Stages], Outcome]:
-    """Boost one model for each fold of `judges`, on that fold's shards of `bins`.
-
-    Each fold's scores begin at its `starts`, or at the problem's base. Given `shapes`, it takes the splits
-    of its trees from there, and fits only their leaves. `skip` is the number of rounds that these trees
-    follow, which moves the random draws on.
-    """
-    problem, journal = judges.problem, oversight.journal
-    if not problem.loss.unit_hessian:
-        settings = replace(settings, max_step=problem.loss.max_step)
-    teams = [
-        _runs(
-            problem,
-            fold,
-            layout,
-            bins[k],
-            replace(settings, seed=settings.seed + 1000 * k),
-            rate,
-            starts and starts[k],
-        )
-        for k, fold in enumerate(judges.folds)
-    ]
-    leaders = [team[0] for team in teams]
-    learners: list[list[Any]] = [[run.learner for run in team] for team in teams]
-    scripts = journal.open(leaders, layout, f"{name} {rate} {settings.seed} {skip}") if journal else None
-    for team, known in zip(learners, scripts or [[]] * len(teams), strict=True):
-        for learner in team:
-            learner.skip(skip * len(problem.base))
-            learner.script.extend(known)
-    for team, rounds in zip(learners, shapes, strict=False):
-        for learner in team:
-            learner.shapes.extend(trees for trees, _ in rounds[len(learner.script) :])
-
-    def abandon() -> None:
-        for team in learners:
-            team[0].abandon()
-
-    runs = [run for team in teams for run in team]
-    outcome = oversight.run(name, runs, schedule, judges, abandon, journal.update if journal else None)
-    return [run.stages for run in leaders], outcome
+    """Boost one model for each fold of `judges`, where all folds share a layout."""
+    booster = TreeBooster([BinnedRows(layout, shards) for shards in bins], settings, rate, starts, (), skip)
+    teams, outcome = booster.boost(name, judges, schedule, oversight)
+    return [team[0].stages for team in teams], outcome
 
 
 def mean_forest(layout: Layout, folds: Sequence[Stages], outputs: int) -> Forest:

@@ -1,98 +1,61 @@
 """The default model's features, as each fold may see them."""
 
-import copy
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stagewise.boosting.derived import Derived
+from stagewise.boosting.copies import Records
+from stagewise.boosting.derived import Derived, Statistic
+from stagewise.boosting.evidence import Selection
 from stagewise.boosting.folds import Fold, Judges, whole
+from stagewise.boosting.problem import Problem
 from stagewise.boosting.statistics import CrossFitter, Levels
-from stagewise.boosting.trees import Bins, find_layout, shard_spans
+from stagewise.boosting.trees import BinnedRows, find_layout, shard_spans
+from stagewise.learners.kernels.summaries import GROUP_ROWS, summary_limits, summary_quantiles
 from stagewise.learners.matrices import Blocks, Matrix, blocks_of, take_columns
+from stagewise.learners.trees.binning import Binner
 from stagewise.learners.trees.bins import Layout
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.hashing import uniforms
 from stagewise.runtime.peers import collective_property
 from stagewise.runtime.threads import parallel_map
 
-_SAMPLE_ROWS, _BINS = 256, 255
+_BACKGROUND_ROWS = 256  # Shapley values average over these, to about a sixteenth of a feature's spread
+_PROFILED_ROWS = 2**16  # as many as choose the bins
+_BINS = 255  # the most that fit one byte, beside the bin of missing values
 FEW_LEVELS = 12
 """Trees split a category with up to this many levels directly. One with more becomes statistics."""
 
 
+@dataclass(frozen=True, eq=False)
 class Workbench:
-    """The table's features and the derived ones, binned for each fold. The folds share bin edges."""
+    """The table's features followed by every derived feature that some fold chose.
 
-    def __init__(
-        self,
-        judges: Judges,
-        in_time: bool,
-        seed: int,
-        threads: int,
-        combinations: Sequence[tuple[int, ...]] = (),
-        arithmetic: Array | None = None,
-    ) -> None:
-        problem = judges.problem
-        self.judges, self.in_time, self.threads = judges, in_time, threads
-        self.replaced = np.flatnonzero(problem.level_counts > FEW_LEVELS)
-        sets = [(feature,) for feature in self.replaced.tolist()] + list(combinations)
-        needed = np.unique([feature for one in sets for feature in one]).astype(np.intp)
-        columns = dict(zip(needed.tolist(), take_columns(problem.X, needed, np.float32), strict=True))
-        self._levels = [Levels.of(problem, one, columns) for one in sets]
-        self._fitter = CrossFitter(problem, in_time, seed) if sets else None
-        tables = tuple(map(self._fitter.table, self._levels)) if self._fitter else ()
-        self._counts = (
-            [self._fitter.counts(one) for one in self._levels] if self._fitter and not in_time else []
-        )
-        arithmetic, sample = np.empty((0, 3), np.int64) if arithmetic is None else arithmetic, None
-        if combinations or len(arithmetic):
-            sample = problem.rows.gather(problem.X, problem.rows.sample(_SAMPLE_ROWS)).astype(np.float64)
-        self.derived = Derived(problem.X.shape[1], arithmetic, tables, sample)
-        self.level_counts = np.append(problem.level_counts, np.zeros(len(self.derived.parents), np.int64))
-        self.level_counts[self.replaced] = 0
-        serial = problem.peers.count > 1  # holders must take turns in the same order
-        self._statistics = parallel_map(
-            lambda job: self.statistics(*job), enumerate(judges.folds), 1 if serial else threads
-        )
-        self.layout: Layout = find_layout(
-            problem, self.matrix(self._statistics[-1]), self.level_counts, _BINS, threads, self.replaced
-        )
+    A fold uses only those that its own training rows chose: the others are in its row of `unused`.
+    `statistics` has the cross-fitted target statistics of each fold and, last, of a fit to all rows.
+    """
 
-    @property
-    def arithmetic_features(self) -> Array:
-        return self.derived.width + np.arange(len(self.derived.arithmetic))
+    judges: Judges
+    in_time: bool
+    threads: int
+    derived: Derived
+    level_counts: Array
+    statistics: list[Array]
+    unused: Array
 
-    def without_arithmetic(self) -> "Workbench":
-        """The same features under the same numbers, but with those of arithmetic left out of the bins."""
-        if not len(self.derived.arithmetic):
-            return self
-        other = copy.copy(self)
-        other.layout = Layout(self.layout.binner, [*self.replaced, *self.arithmetic_features])
-        for name in "bins", "whole_bins":
-            vars(other).pop(name, None)
-        return other
+    def matrix(self, fold: int) -> Matrix:
+        """The features as one fold sees them; -1 stands for the fit to all rows."""
+        return self._extended(self.statistics[fold])
 
-    @cached_property
-    def bins(self) -> list[Bins]:
-        """For each fold."""
-        folds = len(self.judges.folds)
-        if not self._levels:
-            return [self.bin(self._statistics[0], folds)] * folds
-        return parallel_map(lambda one: self.bin(one, folds), self._statistics, self.threads)
+    def shared_matrix(self) -> Matrix:
+        """One matrix for all folds, in which a held-out row has the statistics of the fold that holds it."""
+        statistics = self.statistics[-1].copy()
+        for fold, own in zip(self.judges.folds, self.statistics, strict=False):
+            statistics[:, fold.held] = own[:, fold.held]
+        return self._extended(statistics)
 
-    def statistics(self, number: int, fold: Fold) -> Array:
-        """The statistics that one fold's rows see, one a row."""
-        parts = [np.empty((0, len(fold.train)), np.float32)]
-        for k, levels in enumerate(self._levels if self._fitter else ()):
-            assert self._fitter is not None
-            parts += [
-                self._fitter.means(levels, number, fold),
-                *(counts[None] for counts in self._counts[k : k + 1]),
-            ]
-        return np.concatenate(parts, dtype=np.float32, casting="unsafe")
-
-    def matrix(self, statistics: Array) -> Matrix:
+    def _extended(self, statistics: Array) -> Matrix:
         X = self.judges.problem.X
         if not self.derived.parents:
             return X
@@ -103,21 +66,129 @@ class Workbench:
 
         return Blocks((X.shape[0], len(self.level_counts)), read)
 
-    def bin(self, statistics: Array, folds: int) -> Bins:
-        X = self.matrix(statistics)
-        return self.layout.bin_rows(X, shard_spans(self.judges.problem, X, folds, self.threads))
+    @property
+    def arithmetic_features(self) -> Array:
+        return self.derived.width + np.arange(len(self.derived.arithmetic))
+
+    def without(self, features: Sequence[int] | Array) -> "Workbench":
+        """The same features under the same numbers, of which no fold uses these."""
+        if self.unused[:, features].all():
+            return self
+        unused = self.unused.copy()
+        unused[:, features] = True
+        other = replace(self, unused=unused)
+        vars(other)["binner"] = self.binner
+        return other
 
     @collective_property
-    def whole_bins(self) -> Bins:
-        """The bins for a fit to all training rows."""
-        if not self._levels:
-            return self.bins[0]
-        folds = len(self.judges.folds)
-        return self.bin(self.statistics(folds, whole(self.judges.problem)), 1 if self.in_time else folds)
+    def binner(self) -> Binner:
+        """The bin edges, which all folds share."""
+        problem = self.judges.problem
+        return find_layout(problem, self.matrix(-1), self.level_counts, _BINS, self.threads).binner
 
-    def shared_matrix(self) -> Matrix:
-        """One matrix for all folds, in which a held-out row has the statistics of the fold that holds it."""
-        statistics = self._statistics[-1].copy()
-        for fold, own in zip(self.judges.folds, self._statistics, strict=True):
-            statistics[:, fold.held] = own[:, fold.held]
-        return self.matrix(statistics)
+    @collective_property
+    def bins(self) -> list[BinnedRows]:
+        """For each fold."""
+        folds = range(len(self.judges.folds))
+        binner = self.binner  # before the threads start
+        if not self.derived.statistics and (self.unused == self.unused[0]).all():
+            return [self._bin(Layout(binner, np.flatnonzero(self.unused[0])), 0, len(folds))] * len(folds)
+        layouts = [Layout(binner, np.flatnonzero(unused)) for unused in self.unused]
+        return parallel_map(lambda k: self._bin(layouts[k], k, len(folds)), folds, self.threads)
+
+    def whole_bins(self, folds: Sequence[int]) -> list[BinnedRows]:
+        """For each of these folds, the bins of its features in a fit to all training rows."""
+        if not self.derived.statistics:
+            return [self.bins[k] for k in folds]
+        first_alike = [int((self.unused == self.unused[k]).all(axis=1).argmax()) for k in folds]
+        made = {k: self._bin(self.bins[k].layout, -1, len(folds)) for k in set(first_alike)}
+        return [made[k] for k in first_alike]
+
+    def _bin(self, layout: Layout, fold: int, side_by_side: int) -> BinnedRows:
+        X = self.matrix(fold)
+        spans = shard_spans(self.judges.problem, X, side_by_side, self.threads)
+        return BinnedRows(layout, layout.bin_rows(X, spans))
+
+
+def make_workbench(
+    judges: Judges, in_time: bool, seed: int, threads: int, selections: Sequence[Selection] = ()
+) -> Workbench:
+    """Encode the large categories, and add the features that each fold's `Selection` names."""
+    problem = judges.problem
+    selections = selections or [Selection()] * len(judges.folds)
+    large = np.flatnonzero(problem.level_counts > FEW_LEVELS)
+    singles = [(feature,) for feature in large.tolist()]
+    sets = singles + sorted({one for selection in selections for one in selection.combinations})
+    operations = sorted({one for selection in selections for one in selection.arithmetic})
+    tables, statistics = _encode(judges, sets, in_time, seed, threads)
+    derived = _derived(problem, operations, tables)
+    level_counts = np.append(problem.level_counts, np.zeros(len(derived.parents), np.int64))
+    level_counts[large] = 0
+    unused = np.zeros((len(judges.folds), len(level_counts)), bool)
+    unused[:, large] = True
+    for own, selection in zip(unused, selections, strict=True):
+        own[derived.width :] = [one not in selection.arithmetic for one in operations] + [
+            len(one) > 1 and one not in selection.combinations for one in derived.parents[len(operations) :]
+        ]
+    return Workbench(judges, in_time, threads, derived, level_counts, statistics, unused)
+
+
+def _encode(
+    judges: Judges, sets: Sequence[tuple[int, ...]], in_time: bool, seed: int, threads: int
+) -> tuple[tuple[Statistic, ...], list[Array]]:
+    """The tables that new rows look up, and the statistics of each fold and of a fit to all rows."""
+    problem = judges.problem
+    folds = [*judges.folds, whole(problem)]
+    if not sets:
+        return (), [np.empty((0, problem.X.shape[0]), np.float32)] * len(folds)
+    needed = np.unique([feature for one in sets for feature in one]).astype(np.intp)
+    columns = dict(zip(needed.tolist(), take_columns(problem.X, needed, np.float32), strict=True))
+    levels = [Levels.of(problem, one, columns) for one in sets]
+    if any(len(one) > 1 for one in sets):
+        records = Records.of(problem)
+        levels = [one.shared(records) if len(one.features) > 1 else one for one in levels]
+    fitter = CrossFitter(problem, in_time, seed)
+    counts = [np.empty((0, problem.X.shape[0])) if in_time else fitter.counts(one)[None] for one in levels]
+
+    def statistics(job: tuple[int, Fold]) -> Array:
+        pairs = [(fitter.means(one, *job), count) for one, count in zip(levels, counts, strict=True)]
+        return np.concatenate([part for pair in pairs for part in pair], dtype=np.float32, casting="unsafe")
+
+    threads = threads if problem.peers.count == 1 else 1  # holders must take turns in the same order
+    return tuple(map(fitter.table, levels)), parallel_map(statistics, enumerate(folds), threads)
+
+
+def _derived(
+    problem: Problem, operations: Sequence[tuple[int, ...]], tables: tuple[Statistic, ...]
+) -> Derived:
+    """The derived features, with the limits and the background that those of several columns need."""
+    width = problem.X.shape[1]
+    arithmetic = np.array(operations, np.int64).reshape(-1, 3)
+    limits = np.tile([-np.inf, np.inf], (len(arithmetic), 2, 1))
+    derived = Derived(width, arithmetic, limits, tables)
+    combined = sorted({feature for parents in derived.parents if len(parents) > 1 for feature in parents})
+    if not combined:
+        return derived
+    rows = problem.rows.gather(problem.X, problem.rows.sample(_PROFILED_ROWS))
+    background = np.full((_BACKGROUND_ROWS, width), np.nan)
+    for feature in combined:
+        x = rows[:, feature].astype(np.float64)
+        limits[arithmetic[:, 1:] == feature] = summary_limits(x[np.isfinite(x)])
+        background[:, feature] = _synthetic_column(x, bool(problem.level_counts[feature]), feature)
+    return Derived(width, arithmetic, limits, tables, background)
+
+
+def _synthetic_column(x: Array, categorical: bool, seed: int) -> Array:
+    """Values spread like `x`, each of which stands for five rows or more, in an order that no row has."""
+    known = x[np.isfinite(x)]
+    if categorical:
+        codes = known.astype(np.intp)
+        known = known[np.bincount(codes)[codes] >= GROUP_ROWS]
+    values = np.full(_BACKGROUND_ROWS, np.nan)
+    if len(known) >= GROUP_ROWS:
+        count = round(_BACKGROUND_ROWS * len(known) / len(x))
+        levels = (np.arange(count) + 0.5) / count
+        values[:count] = (
+            np.quantile(known, levels, method="lower") if categorical else summary_quantiles(known, levels)
+        )
+    return values[np.argsort(uniforms(seed, np.arange(_BACKGROUND_ROWS)))]

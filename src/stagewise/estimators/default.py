@@ -13,6 +13,7 @@ from stagewise.boosting.problem import Problem
 from stagewise.boosting.pruning import prune
 from stagewise.boosting.recipes import fold_counts
 from stagewise.boosting.results import Result
+from stagewise.boosting.seasons import date_features
 from stagewise.estimators.constraints import interaction_sets, monotone_directions
 from stagewise.estimators.fitted import TableEstimator
 from stagewise.estimators.folding import FoldPlan
@@ -45,7 +46,7 @@ class _Stagewise(TableEstimator):
         directions, barred = monotone_directions(self.monotonic_cst, schema)
         sets = interaction_sets(self.interaction_cst, schema, barred)
         given = TreeSettings(monotone=directions, interactions=sets, seed=plan.seed)
-        return fit_default(plan.judges(*fold_counts(problem)), given, oversight)
+        return fit_default(plan.judges(*fold_counts(problem)), given, date_features(schema), oversight)
 
     def compact(self, X: Any, n_estimators: int = 300, max_depth: int = 6) -> Any:
         """One small `GradientBoosting*` ensemble that imitates this model on rows like X, for serving.

@@ -71,7 +71,7 @@ class Features:
     def __init__(self, graph: Graph, schema: Schema, derived: Derived | None) -> None:
         self.graph = graph
         self._schema = schema
-        self._derived = derived or Derived(len(schema.sources), np.empty((0, 3), np.int64), ())
+        self._derived = derived or Derived.of_statistics(len(schema.sources))
         self._statistics = [
             (number, values)
             for number, statistic in enumerate(self._derived.statistics)
@@ -160,8 +160,10 @@ class Features:
         """A derived feature: arithmetic on two others, or a statistic of some categories."""
         arithmetic = self._derived.arithmetic
         if number < len(arithmetic):
-            operation, a, b = arithmetic[number].tolist()
-            return self.graph(_OPERATORS[OPERATIONS[operation]], self.value(a), self.value(b))
+            operation, *parents = arithmetic[number].tolist()
+            pairs = zip(parents, self._derived.limits[number], strict=True)
+            operands = [self.graph.clip(self.value(feature), *limits) for feature, limits in pairs]
+            return self.graph(_OPERATORS[OPERATIONS[operation]], *operands)
         statistic, values = self._statistics[number - len(arithmetic)]
         return self.graph("Gather", values.astype(np.float64), self._row(statistic))
 

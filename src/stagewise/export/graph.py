@@ -78,6 +78,11 @@ class Graph:
         tables = {"keys_tensor": keys, "values_tensor": numbers.astype(np.int64), "default_tensor": [default]}
         return self("LabelEncoder", value, domain=ML, **{name: tensor(one) for name, one in tables.items()})
 
+    def clip(self, value: Value, low: Array | float, high: Array | float) -> Value:
+        """Clip to limits that broadcast. Unlike Min and Max in some runtimes, it leaves NaN as it is."""
+        value = self("Where", self("Less", value, low), low, value)
+        return self("Where", self("Greater", value, high), high, value)
+
     def side_by_side(self, vectors: Sequence[Value]) -> Value:
         """A matrix of these columns. Stacking rows and transposing once is the quicker way to it."""
         first = self.constant([0])

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 import stagewise
+from stagewise.boosting.model import TableModel
 from stagewise.estimators.fitted import TableEstimator
 from stagewise.export.features import Features
 from stagewise.export.graph import INT64, Graph, Value
 from stagewise.export.smoother import smoother_scores
 from stagewise.export.support import check_table_model
 from stagewise.export.trees import forest_scores
+from stagewise.losses.links import INVERSE
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.files import StrPath, replacing
 from stagewise.tables.values import spell
@@ -55,6 +57,8 @@ def _raw_scores(graph: Graph, model: TableEstimator) -> Value:
     raw = graph("Sum", forest_scores(features, parts.forest), parts.base)
     if parts.smoother is not None:
         raw = graph("Add", raw, smoother_scores(features, parts.smoother))
+    if parts.floor:
+        raw = _floored(graph, raw, parts)
     for role, feature in model.offset_columns_.features(model.schema_).items():
         values = features.value(feature)
         term = graph("Log", values) if role == "exposure" else values
@@ -64,6 +68,19 @@ def _raw_scores(graph: Graph, model: TableEstimator) -> Value:
     shape = [outputs] if outputs > 1 else []
     offset = graph.input(graph.claim("offset"), np.float64, *shape, about="added on the link scale")
     return graph("Add", raw, offset if shape else graph("Unsqueeze", offset, [1]))
+
+
+def _floored(graph: Graph, raw: Value, model: TableModel) -> Value:
+    """Scores that give the same probabilities as `TableModel.floored`."""
+
+    def log_mixed(scores: Value, base: Array) -> Value:
+        chances = _inverse_link(graph, scores, model.link, len(base))
+        least = model.floor * INVERSE[model.link](base[:, None])[:, 0]
+        return graph("Log", graph("Sum", graph("Mul", chances, 1 - model.floor), least))
+
+    if model.link == "softmax":
+        return log_mixed(raw, model.base)
+    return graph("Sub", log_mixed(raw, model.base), log_mixed(graph("Neg", raw), -model.base))
 
 
 def _inverse_link(graph: Graph, raw: Value, link: str, outputs: int) -> Value:

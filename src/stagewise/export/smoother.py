@@ -5,15 +5,20 @@ import numpy as np
 from stagewise.boosting.smoothing import Smoother
 from stagewise.export.features import Features
 from stagewise.export.graph import DOUBLE, Graph, Value
-from stagewise.learners.kernels.embedding import IS_MISSING, NUMBER, SOFT_LIMIT, Embedding
+from stagewise.learners.kernels.embedding import IS_MISSING, NUMBER, PHASE, SOFT_LIMIT, Embedding
 from stagewise.runtime.arrays import Array
 
 _FARTHEST = 1e8
 
 
-def _softly_clipped(graph: Graph, x: Value, centres: Array, spreads: Array) -> Value:
-    z = graph("Mul", graph("Div", graph("Sum", graph("Mul", x, 0.5), -centres / 2), spreads), 2.0)
-    z = graph("Clip", graph("Where", graph("IsNaN", z), 0.0, z), -_FARTHEST, _FARTHEST)
+def _standardised(graph: Graph, x: Value, embedding: Embedding, axes: Array) -> Value:
+    halves = graph("Mul", graph.clip(x, *embedding.limits[axes].T.copy()), 0.5)
+    z = graph("Div", graph("Sum", halves, -embedding.centres[axes] / 2), embedding.spreads[axes])
+    z = graph("Mul", z, 2.0)
+    return graph("Clip", graph("Where", graph("IsNaN", z), 0.0, z), -_FARTHEST, _FARTHEST)
+
+
+def _softly_clipped(graph: Graph, z: Value) -> Value:
     return graph("Div", z, graph("Sqrt", graph("Add", graph("Mul", graph("Mul", z, z), SOFT_LIMIT**-2), 1.0)))
 
 
@@ -22,7 +27,8 @@ def _embedded(features: Features, embedding: Embedding) -> tuple[Value, Array]:
     graph, levels = features.graph, embedding.levels
     used, inverse = np.unique(embedding.features, return_inverse=True)
     matrix, columns = features.matrix(used.tolist(), {})
-    numbers, absences, flags = map(np.flatnonzero, (levels == NUMBER, levels == IS_MISSING, levels >= 0))
+    numbers, phases, absences = (np.flatnonzero(levels == kind) for kind in (NUMBER, PHASE, IS_MISSING))
+    flags = np.flatnonzero(levels >= 0)
 
     def read(axes: Array) -> Value:
         return graph("Gather", matrix, np.array(columns)[inverse[axes]], axis=1)
@@ -32,14 +38,14 @@ def _embedded(features: Features, embedding: Embedding) -> tuple[Value, Array]:
 
     blocks = []
     if len(numbers):
-        blocks.append(
-            _softly_clipped(graph, read(numbers), embedding.centres[numbers], embedding.spreads[numbers])
-        )
+        blocks.append(_softly_clipped(graph, _standardised(graph, read(numbers), embedding, numbers)))
+    if len(phases):
+        blocks.append(graph("Sin", _standardised(graph, read(phases), embedding, phases)))
     if len(absences):
         blocks.append(centred(graph("IsNaN", read(absences)), absences))
     if len(flags):
         blocks.append(centred(graph("Equal", read(flags), levels[flags].astype(np.float64)), flags))
-    order = np.concatenate([numbers, absences, flags])
+    order = np.concatenate([numbers, phases, absences, flags])
     return graph("Mul", graph("Concat", *blocks, axis=1), embedding.weights[order]), order
 
 

@@ -20,6 +20,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
 from stagewise.storage.archive import FORMAT
 from stagewise.storage.codec import RawRecord, map_records
 
@@ -143,3 +145,23 @@ def _add_digest_and_evaluation(old: RawRecord) -> RawRecord:
 add_field("scaling", "compressed", False)
 add_field("kernel_fit", "inflation", 1.0)
 add_field("kernel_fit", "widens", False)
+add_field("model", "floor", 0.0)
+
+
+def _no_limits(*shape: int) -> object:
+    return np.tile([-np.inf, np.inf], (*shape, 1))
+
+
+@upgrades("embedding")
+def _add_feature_limits(old: RawRecord) -> RawRecord:
+    return RawRecord(old.tag, {**old.fields, "limits": _no_limits(len(old.fields["features"]))})
+
+
+@upgrades("derived_features")
+def _add_operand_limits(old: RawRecord) -> RawRecord:
+    return RawRecord(old.tag, {**old.fields, "limits": _no_limits(len(old.fields["arithmetic"]), 2)})
+
+
+@upgrades("kernel_expansion")
+def _count_typical_landmarks(old: RawRecord) -> RawRecord:
+    return RawRecord(old.tag, {**old.fields, "typical": len(old.fields["points"])})

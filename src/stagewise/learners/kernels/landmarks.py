@@ -87,18 +87,24 @@ class LandmarkLearner:
         scores += size * self._values
 
 
-@record("kernel_expansion", "points gamma coefficients")
+@record("kernel_expansion", "points gamma coefficients typical")
 @dataclass(frozen=True, eq=False)
 class LandmarkSum:
-    """A sum of Gaussians about `points`, with a row of `coefficients` for each output."""
+    """A sum of Gaussians about `points`, with a row of `coefficients` for each output.
+
+    The first `typical` points are spread as the rows are, so Shapley values average over those.
+    """
 
     points: Array
     gamma: float
     coefficients: Array
+    typical: int
 
     def __post_init__(self) -> None:
         expect(self.points, "landmarks", np.float64, None, None)
         expect(self.coefficients, "coefficients", np.float64, None, len(self.points))
+        if not (type(self.typical) is int and 0 < self.typical <= len(self.points)):
+            raise ValueError("the count of typical landmarks is not valid")
         if not (isinstance(self.gamma, float) and 0 < self.gamma < np.inf):
             raise ValueError("the kernel's width is not valid")
 

@@ -1,6 +1,6 @@
 """Shapley values of a clipped sum of Gaussians, in which absent players are averaged over the landmarks.
 
-The landmarks are a sample of the training rows. A walk leads from one of them to the row, one player at a
+The typical landmarks are spread as the training rows are. A walk leads from one to the row, a player at a
 time, and credits each player with the change in the score. Walking in a random order and again in its
 reverse is exact for pairs of players; larger interactions and the clipping average out over the walks.
 A Gaussian is a product with a factor for each player, so a step needs no exponential.
@@ -150,14 +150,15 @@ class LandmarkGame:
     def __init__(self, sums: LandmarkSum, bounds: Array, owners: Array, threads: int) -> None:
         self.players, numbers = np.unique(owners, return_inverse=True)
         count = max(_LEAST_STARTS, _STEPS // len(self.players) // _GROUPS * _GROUPS)
-        starts = for_kernel(sums.points[:count])
+        typical = sums.points[: sums.typical]
+        starts = for_kernel(typical[:count])
         steps = len(starts) * len(self.players)
         orders = uniforms(0, np.arange(steps)).reshape(len(starts), -1).argsort(axis=1)
         arrays = _padded(sums.points.T), _padded(sums.coefficients), for_kernel(bounds)
         self._marks = _Landmarks(*arrays, sums.gamma, numbers, starts, np.stack([orders, orders[:, ::-1]], 1))
         self._bias = np.zeros((len(self.players), len(bounds)))
-        if count < len(sums.points):
-            self._bias = _bias(self._marks, sums.points, threads)
+        if count < len(typical):
+            self._bias = _bias(self._marks, typical, threads)
         self.base = sums.values(starts).T.clip(*bounds.T).mean(axis=0) + self._bias.sum(axis=0)
         self.cost = steps * sums.coefficients.size // 3
         """Roughly the nanoseconds that a row takes."""

@@ -1,0 +1,40 @@
+"""Keeping a fit no more confident than its rows allow."""
+
+import numpy as np
+
+from stagewise.boosting.folds import Judges
+from stagewise.runtime.arrays import Array
+
+# On pure noise, the best of several members and rounds reaches a z-score of 2 in about one fit in five.
+_CHANCE_Z = 2.0
+
+
+def evidence_factor(judges: Judges, scores: Array) -> float:
+    """How much of a fit's departure from the constant to keep, given its out-of-fold `scores`.
+
+    Rounds and weights are chosen on those scores, so even on noise they gain a little. The factor is 0
+    while the gain is no more than chance gives, and is within 1% of 1 from a z-score of 6.3 on.
+    """
+    problem = judges.problem
+    fitted = judges.collect(scores)
+    constant = judges.collect(problem.start_scores()[:, judges.rows])
+    departure = (fitted - constant) * judges.weight
+    if not departure.any():
+        return 1.0
+    departure /= np.abs(departure).max()
+    gain = -(_gradient(judges, constant) * departure).sum(axis=0)
+    noise = (_gradient(judges, fitted) * departure).sum(axis=0)
+    if problem.groups is not None and judges.holds_training_rows:
+        groups = judges.collect(problem.groups[judges.rows][None])[0]
+        noise = np.bincount(np.unique(groups, return_inverse=True)[1], noise)
+    scale = np.abs(gain).max()
+    if gain.sum() <= 0:
+        return 0.0
+    chance = _CHANCE_Z * np.linalg.norm(noise / scale) / (gain / scale).sum()
+    return float(max(0.0, 1 - chance**4))
+
+
+def _gradient(judges: Judges, scores: Array) -> Array:
+    gradient = np.empty(scores.shape)
+    judges.problem.loss.derivatives(judges.y, np.ascontiguousarray(scores), gradient, np.ones(scores.shape))
+    return gradient
