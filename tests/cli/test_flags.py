@@ -50,6 +50,27 @@ def test_several_quantiles(command, save, policies):
     assert_allclose(bounds.gt(policies.cost, axis=0).mean(), [0.1, 0.5, 0.9], atol=0.1)
 
 
+def test_an_exposure_fits_a_rate_whose_baseline_is_flat(command, save, policies):
+    save("claims", "years")
+    printed = command("fit t.csv -t claims --exposure years --loss tweedie --folds 2")
+    table = policies[[*TWO, "years"]]
+    direct = sw.StagewiseRegressor(loss="tweedie", exposure="years", cv=2).fit(table, policies.claims)
+    found = written(command, "--explain")
+    assert_allclose(found.prediction, direct.predict(table))
+    assert found.prediction.sum() == pytest.approx(policies.claims.sum())
+    assert_allclose(found.shapley_offset, np.log(policies.years))
+    assert_allclose(np.exp(found.filter(like="shapley").sum(axis=1)), found.prediction)
+    assert "exposure only" in command("predict t.model t.csv --offset years", status=1)
+
+    def flat_error(rows):
+        return np.sqrt(np.mean((rows.years * rows.claims.sum() / rows.years.sum() - rows.claims) ** 2))
+
+    assert printed.split("RMSE")[1].split()[1] == f"{flat_error(policies):.4g}"
+    policies[:100].to_csv("part.csv", index=False)
+    scored = command("evaluate t.model part.csv")
+    assert scored.split("RMSE")[1].split()[1] == f"{flat_error(policies[:100]):.4g}"
+
+
 def test_exposure_is_remembered_and_multiplies_the_prediction(command, save, policies):
     save("claims", "years")
     printed = command("fit t.csv -t claims --exposure years")

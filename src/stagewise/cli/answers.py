@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stagewise.cli.applying import shift, target_count
+from stagewise.cli.applying import offset_positions, shift, target_count
 from stagewise.cli.opening import remembered
 from stagewise.runtime.arrays import Array
 
@@ -73,7 +73,13 @@ class Answers:
 
     def _contributions(self, X: Any, offset: Array | None) -> dict[str, Array]:
         values = self.model.explain(X, **shift(offset))
-        stems = [f"shapley[{column.name}]" for column in self.model.schema_.columns]
-        stems += ["shapley_base"] if offset is None else ["shapley_offset", "shapley_base"]
-        named = (self._named(stem, values[:, at]) for at, stem in enumerate(stems))
-        return {name: column for columns in named for name, column in columns.items()}
+        columns = self.model.schema_.columns
+        apart = sorted(set(offset_positions(self.model).values()))
+        parts = {f"shapley[{one.name}]": values[:, at] for at, one in enumerate(columns) if at not in apart}
+        if offset is not None:
+            apart.append(len(columns))
+        if apart:
+            parts["shapley_offset"] = values[:, apart].sum(axis=1)
+        parts["shapley_base"] = values[:, -1]
+        named = (self._named(stem, part) for stem, part in parts.items())
+        return {name: column for group in named for name, column in group.items()}

@@ -23,16 +23,35 @@ def load_predictor(path: Path, offset: str | None = None, exposure: str | None =
     model = stagewise.load(path)
     if not hasattr(model, "predict"):
         raise ValueError(f"{path} holds a {type(model).__name__}, which makes no predictions.")
-    if offset or exposure:
-        if not getattr(model, "uses_offset_", False):
-            raise ValueError(f"{path} was fitted without an offset or an exposure.")
-        if exposure and model.model_.link != "log":
-            raise ValueError("--exposure needs a model with the loss poisson, gamma or tweedie.")
-        given = {role: name for role, name in (("offset", offset), ("exposure", exposure)) if name}
-        known = getattr(model, "source_", None)
-        known = known if isinstance(known, dict) else {}
-        model.source_ = known | given if all(map(known.get, given)) else known | _NO_OFFSET | given
+    given = {role: name for role, name in (("offset", offset), ("exposure", exposure)) if name}
+    if not given:
+        return model
+    known = getattr(model, "source_", None)
+    known = known if isinstance(known, dict) else {}
+    columns = offset_positions(model)
+    if arguments := given.keys() - columns.keys():
+        _check_takes_argument(model, path, arguments)
+        if not all(map(known.get, arguments)):
+            known = known | dict.fromkeys(_NO_OFFSET.keys() - columns.keys())
+    if features := remembered(model, "features", list):
+        renamed = {columns[role]: name for role, name in given.items() if role in columns}
+        known = known | {"features": [renamed.get(at, name) for at, name in enumerate(features)]}
+    model.source_ = known | given
     return model
+
+
+def _check_takes_argument(model: Any, path: Path, roles: Collection[str]) -> None:
+    if not getattr(model, "uses_offset_", False):
+        if own := list(offset_positions(model)):
+            raise ValueError(f"{path} was fitted with an {own[0]} only. Name its column with --{own[0]}.")
+        raise ValueError(f"{path} was fitted without an offset or an exposure.")
+    if "exposure" in roles and model.model_.link != "log":
+        raise ValueError("--exposure needs a model with the loss poisson, gamma or tweedie.")
+
+
+def offset_positions(model: Any) -> dict[str, int]:
+    """Where the model's X has its exposure and its offset, by role."""
+    return model.offset_columns_.positions if hasattr(model, "offset_columns_") else {}
 
 
 def target_count(model: Any) -> int | None:
@@ -44,8 +63,9 @@ def target_count(model: Any) -> int | None:
 
 
 def offset_roles(model: Any, file: TableFile, **others: Any) -> Roles:
-    """The file's columns for the model's offset, among other roles."""
-    names = {role: name for role in _NO_OFFSET if (name := remembered(model, role, str))}
+    """The file's columns for the offset that the model takes as an argument, among other roles."""
+    roles = [role for role in _NO_OFFSET if role not in offset_positions(model)]
+    names = {role: name for role in roles if (name := remembered(model, role, str))}
     if getattr(model, "uses_offset_", False) and not names:
         raise ValueError("The model was fitted with an offset. Name its column with --offset or --exposure.")
     others |= {role: file.find(name)[0] for role, name in names.items()}
@@ -92,7 +112,10 @@ def feature_batches(
     """
     schema, parsed = _schema(model), parsed or {}
     known = schema.names or remembered(model, "features", list)  # to a schema, 0, 1, 2 are no names
-    names = file.find(*map(str, known)) if known else _by_position(schema, file, carried, parsed)
+    names = list(map(str, known)) if known else _by_position(schema, file, carried, parsed)
+    for role, position in offset_positions(model).items():
+        names[position] = remembered(model, role, str) or names[position]
+    names = file.find(*names) if known or offset_positions(model) else names
     columns = list(zip(names, (column.recognised for column in schema.columns), strict=True))
     kinds = {name: kind_to_read(column) for name, column in columns}
     file.settle(kinds | parsed, habits_for(model, file))
@@ -102,7 +125,7 @@ def feature_batches(
     matchers = {name: LevelMatcher(column) for name, column in texts}
     raw = None
     for raw in file.raw_batches(dict.fromkeys([*names, *carried, *parsed])):
-        values = file.convert(raw.select(names))
+        values = file.convert(raw.select(list(kinds)))
         matched = [matchers[name].match(values[name]) if name in matchers else values[name] for name in names]
         X = pa.table(matched, [column.name for column in schema.columns])
         yield X if schema.names or hasattr(model, "schema_") else schema.encode(X), raw

@@ -118,7 +118,6 @@ def _read(number: int, surveyed: tuple[Reading, list[str]]) -> Part:
     vectors = {
         "y": y.T if classes is None else classes[y[0]],
         "sample_weight": roles.weights(table),
-        "offset": roles.offsets(table),
         "groups": as_vector(table[roles.group]) if roles.group else None,
     }
     return {

@@ -161,6 +161,8 @@ def _loaded(
 
 
 def _fit(training: "Training", settings: "Settings", eval_set: Any, checkpoint: Path | None) -> Any:
-    arguments = training.X, training.y, training.sample_weight, training.groups, training.offset, eval_set
+    arguments = training.X, training.y, training.sample_weight, training.groups
     with progress() as callback:
-        return settings.estimator(training.reading).fit(*arguments, callback, checkpoint)
+        return settings.estimator(training.reading).fit(
+            *arguments, eval_set=eval_set, callbacks=callback, checkpoint=checkpoint
+        )

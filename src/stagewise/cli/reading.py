@@ -39,6 +39,7 @@ class Reading:
     skips: bool
     """Whether some rows are left out."""
     features: list[str]
+    """The columns of X. The exposure and the offset come last."""
     respellings: dict[str, dict[str, str]]
     task: str
     labels: pa.Array | None
@@ -162,7 +163,7 @@ def survey(file: TableFile, roles: Roles, spool: Spool | None = None) -> Reading
         roles,
         rows=tally.screen.kept,
         skips=tally.screen.kept < tally.screen.rows,
-        features=features,
+        features=[*features, *dict.fromkeys(roles.offset_columns.values())],
         respellings=respellings,
         task=task,
         labels=_labels(target, profiles[target]) if single else None,

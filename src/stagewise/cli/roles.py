@@ -46,6 +46,11 @@ class Roles:
         return dict.fromkeys(self.targets, "target") | {name: role for name, role in singles.items() if name}
 
     @property
+    def offset_columns(self) -> dict[str, str]:
+        """The exposure's and the offset's column, by role. A fit gets them as columns of X."""
+        return {role: name for role in ("exposure", "offset") if (name := getattr(self, role))}
+
+    @property
     def numbers(self) -> dict[str, str | None]:
         """The columns that must hold numbers, as kinds to read."""
         return dict.fromkeys(filter(None, (self.weight, self.offset, self.exposure)), "number")
@@ -54,7 +59,7 @@ class Roles:
         return None if self.weight is None else floats(batch, self.weight)
 
     def offsets(self, batch: pa.Table) -> Array | None:
-        """The offset plus the logarithm of the exposure."""
+        """The offset plus the logarithm of the exposure, for a model that takes them as an argument."""
         parts = [floats(batch, self.offset)] if self.offset else []
         parts += [np.log(floats(batch, self.exposure))] if self.exposure else []
         return np.sum(parts, axis=0) if parts else None

@@ -72,6 +72,8 @@ class Settings:
             "categorical_features": reading.categorical or None,
             "cv": TimeSeriesSplit(self.folds or _TIME_FOLDS) if reading.roles.time else self.folds,
         }
+        for role, name in reading.roles.offset_columns.items():  # to a schema, 0, 1, 2 are no names
+            parameters[role] = reading.features.index(name) if name.isdigit() else name
         regression = reading.task == "regression"
         kind: Any = stagewise.StagewiseRegressor if regression else stagewise.StagewiseClassifier
         return kind(**{name: value for name, value in parameters.items() if value is not None})
@@ -140,6 +142,7 @@ def _pairs(flag: str, form: str, given: list[str]) -> list[tuple[str, str]]:
 
 
 def _features(flag: str, reading: Reading, names: list[str]) -> list[str]:
-    for name in set(names) - set(reading.features):
+    features = set(reading.features) - set(reading.roles.offset_columns.values())
+    for name in set(names) - features:
         raise ValueError(f"{flag}: column {name!r} is not a feature ({reading.readings[name]}).")
     return names

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from stagewise.cli.labelled import labelled_batches
 from stagewise.cli.reading import Reading, survey
 from stagewise.cli.roles import Roles, times
+from stagewise.estimators.offsets import OffsetColumns
 from stagewise.estimators.preparation import Pieces
 from stagewise.io.files import TableFile
 from stagewise.io.spool import Spool, sort_batches
@@ -43,7 +44,6 @@ class Training:
     y: Any
     sample_weight: Any = None
     groups: Any = None
-    offset: Any = None
 
     def schema(self) -> Schema | None:
         pieces = self.X if isinstance(self.X, Pieces) else [self.X]
@@ -73,7 +73,13 @@ def load_validation(
     reading, roles = training.reading, training.reading.roles
     several_labels = reading.task == "classification" and reading.classes is None
     classes = np.arange(len(roles.targets)) if several_labels else reading.classes
-    unfitted = SimpleNamespace(schema_=training.schema(), source_=reading.source, classes_=classes)
+    columns = {role: reading.features.index(name) for role, name in roles.offset_columns.items()}
+    unfitted = SimpleNamespace(
+        schema_=training.schema(),
+        source_=reading.source,
+        classes_=classes,
+        offset_columns_=OffsetColumns(**columns),
+    )
     targets, weight = file.find(*roles.targets), file.find(roles.weight)[0] if roles.weight else None
     try:
         X, *vectors = zip(
@@ -91,14 +97,15 @@ def _in_time_order(reading: Reading, spool: Spool, name: str) -> Spool:
     if (keys[1:] >= keys[:-1]).all():
         return spool
     ordered = Spool()
-    sort_batches(_Rows(reading, spool, [*reading.features, *reading.roles.apart]), keys, ordered)
+    names = list(dict.fromkeys([*reading.features, *reading.roles.apart]))
+    sort_batches(_Rows(reading, spool, names), keys, ordered)
     spool.clear()
     return ordered
 
 
 def _vectors(reading: Reading, spool: Spool) -> dict[str, Any]:
     roles = reading.roles
-    readers = {"y": reading.target, "sample_weight": roles.weights, "offset": roles.offsets}
+    readers = {"y": reading.target, "sample_weight": roles.weights}
     names = [name for name in roles.apart if name != roles.group]
     vectors: dict[str, Any] = _collect(readers, _Rows(reading, spool, names), reading.rows)
     y, classes = vectors["y"], reading.classes
