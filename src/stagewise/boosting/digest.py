@@ -44,6 +44,8 @@ def row_hashes(X: Matrix, y: Array) -> Array:
 
     Values are rounded to float32, so that the hashes survive a trip through text.
     """
+    if y.shape[1] != X.shape[0]:  # the kernels do not check bounds
+        raise ValueError(f"X has {X.shape[0]:,} rows, but there are {y.shape[1]:,} targets.")
     hashes = np.zeros(X.shape[0], np.int64)
     with np.errstate(over="ignore"):
         for matrix in X, y.T:

@@ -181,6 +181,8 @@ class TableFitter(Saveable, ABC):
         # A table is recognised as the model reads it.
         if columns or screened.blanked or schema is not screened.schema:
             problem = preparation.encoded_by(schema, problem)
+        # Encoded again, X has no validation rows.
+        hashes = row_hashes(problem.X, problem.y[:, : problem.X.shape[0]])
         fitted = {
             **result.attributes(schema.sources),
             "schema_": schema,
@@ -188,7 +190,7 @@ class TableFitter(Saveable, ABC):
             "notes_": screened.notes + plan.notes + result.notes,
             "uses_offset_": given.offset is not None,
             "offset_columns_": columns,
-            "digest_": table_digest(row_hashes(problem.X, problem.y)[: problem.size], problem.peers),
+            "digest_": table_digest(hashes[: problem.size], problem.peers),
             "oof_evaluation_": evaluate_out_of_fold(
                 task_of(self), result, given.weights, preparation.factors
             ),
