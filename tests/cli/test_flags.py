@@ -76,16 +76,19 @@ def test_exposure_is_remembered_and_multiplies_the_prediction(command, save, pol
     printed = command("fit t.csv -t claims --exposure years")
     assert "years exposure" in printed and "with the loss poisson" in printed
     offset = np.log(policies.years)
-    direct = sw.StagewiseRegressor(loss="poisson").fit(policies[TWO], policies.claims, offset=offset)
-    expected = direct.predict(policies, offset)
+    direct = sw.StagewiseRegressor(loss="poisson", exposure="years")
+    expected = direct.fit(policies[[*TWO, "years"]], policies.claims).predict(policies)
     assert_allclose(written(command).prediction, expected)
-    assert f"RMSE {np.sqrt(np.mean((expected - policies.claims) ** 2)):.4g}" in command(
-        "evaluate t.model t.csv"
-    )
+    error = np.sqrt(np.mean((direct.oof_prediction_ - policies.claims) ** 2))
+    assert f"RMSE {error:.4g}" in command("evaluate t.model t.csv")
 
     policies.assign(twice=2 * policies.years, log=offset).drop(columns="years").to_csv("t.csv")
     assert "no column 'years'" in command("predict t.model t.csv", status=1)
     assert_allclose(written(command, "--exposure twice").prediction, 2 * expected)
+    direct.save("t.model")
+    assert_allclose(written(command, "--exposure twice").prediction, 2 * expected)
+    direct = sw.StagewiseRegressor(loss="poisson").fit(policies[TWO], policies.claims, offset=offset)
+    expected = direct.predict(policies, offset)
     direct.save("t.model")
     assert "--offset or --exposure" in command("predict t.model t.csv", status=1)
     explained = written(command, "--offset log --explain")
