@@ -61,7 +61,7 @@ def test_parquet_files_with_an_exposure_and_a_validation_file(command, address, 
         f"fit [01].parquet -t claims --exposure years --validation 2.parquet --scheduler {address}"
     )
     assert "Read 160 rows" in printed
-    scored = command("evaluate stagewise.model 2.parquet").split("Constant")[1]
+    scored = command("evaluate stagewise.model 2.parquet").split("Constant")[1].split(" Note:")[0]
     assert scored in printed
     model, constant = map(float, scored.split("RMSE")[1].split()[:2])
     assert model < constant
