@@ -42,6 +42,13 @@ def test_a_table_with_an_unused_column_is_recognised_after_a_trip_through_text(t
     assert assess_table(model, Table.read(model, read[table.columns], read.y, None, None)).out_of_fold
 
 
+def test_validation_rows_stay_out_of_the_digest():
+    table = X.assign(email=[f"user{at}@example.org" for at in range(ROWS)])
+    model = sw.GradientBoostingRegressor(n_estimators=4, n_jobs=1)
+    model.fit(table[:200], y[:200], eval_set=(table[200:], y[200:]))
+    assert assess_table(model, Table.read(model, table[:200], y[:200], None, None)).subject == "training rows"
+
+
 def test_cells_without_a_grid_say_that_they_are_the_rows(tmp_path):
     with pytest.warns(UserWarning, match="every distinct training row"):
         sw.LSBoostRegressor("cells", **FEW).fit(X, y).save(tmp_path / "m.model")

@@ -7,14 +7,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from stagewise.cli.reading import Reading, survey
 from stagewise.cli.roles import Roles
 from stagewise.cli.training import Training
 from stagewise.io.files import TableFile
-from stagewise.runtime.arrays import Array
 from stagewise.runtime.extras import require
 from stagewise.runtime.notes import note
 from stagewise.tables.schema import Schema, as_vector, union
@@ -31,19 +29,11 @@ class _Spread(Training):
 
     client: Any = None
     parts: list[Any] = field(default_factory=list)
-    sizes: list[int] = field(default_factory=list)
 
     def schema(self) -> Schema | None:
         return union(
             self.client.gather(self.client.map(_schema, self.parts, declared=self.reading.categorical))
         )
-
-    def labels_at(self, rows: Array) -> tuple[Array, Array | None]:
-        starts = np.cumsum([0, *self.sizes[:-1]])
-        shares = zip(np.split(rows, np.searchsorted(rows, starts[1:])), starts, strict=True)
-        found = self.client.gather(self.client.map(_labels_at, self.parts, [own - at for own, at in shares]))
-        y, weight = zip(*found, strict=True)
-        return np.concatenate(y), None if self.sample_weight is None else np.concatenate(weight)
 
 
 @contextmanager
@@ -87,7 +77,7 @@ def _load(client: Any, file: TableFile, roles: Roles) -> Training:
         )
         for name, blank in blanks[0].items()
     }
-    return _Spread(reading, **collections, client=client, parts=parts, sizes=sizes)
+    return _Spread(reading, **collections, client=client, parts=parts)
 
 
 def _survey(file: TableFile, roles: Roles) -> tuple[Reading, list[str]]:
@@ -136,8 +126,3 @@ def _outline(part: Part) -> tuple[int, Part]:
 
 def _schema(part: Part, declared: list[str]) -> Schema:
     return Schema.infer(part["X"], declared)
-
-
-def _labels_at(part: Part, rows: Array) -> tuple[Array, Array | None]:
-    weight = part["sample_weight"].to_numpy()[rows] if "sample_weight" in part else None
-    return as_vector(part["y"])[rows], weight

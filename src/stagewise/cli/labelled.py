@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from stagewise.cli.applying import feature_batches, kind_to_read, offset_roles, shift, target_count
-from stagewise.cli.roles import Screen, floats, times
+from stagewise.cli.applying import feature_batches, kind_to_read, offset_roles, target_count
+from stagewise.cli.roles import Screen, floats
 from stagewise.io.files import TableFile
 from stagewise.runtime.arrays import Array
 from stagewise.tables.levels import LevelMatcher
@@ -21,27 +21,18 @@ class Batch(NamedTuple):
     y: Array
     weight: Array | None
     offset: Array | None
-    time: Array | None
-
-    @property
-    def shift(self) -> dict[str, Array]:
-        """Keyword arguments for the model's methods."""
-        return shift(self.offset)
 
 
 def labelled_batches(
-    model: Any, file: TableFile, targets: list[str], weight: str | None, skip: bool, time: str | None = None
+    model: Any, file: TableFile, targets: list[str], weight: str | None, skip: bool
 ) -> Iterator[Batch]:
-    """The rows that have a target. After the last batch, the others are an error, unless `skip`.
-
-    A fit with `--time` saw its rows in the stable order of that column, which `time` may name.
-    """
+    """The rows that have a target. After the last batch, the others are an error, unless `skip`."""
     if (count := target_count(model)) not in (None, len(targets)):
         raise ValueError(f"The model has {count} target(s), not {len(targets)}. Name each with --target.")
     labels = _labels(getattr(model, "classes_", None), len(targets))
     roles = offset_roles(model, file, targets=targets, weight=weight, skip_unlabelled=skip)
     target_kind = "quantity" if labels.kind == "number" else kind_to_read(labels)
-    kinds = ({time: None} if time else {}) | dict.fromkeys(targets, target_kind) | roles.numbers
+    kinds = dict.fromkeys(targets, target_kind) | roles.numbers
     screen, matcher = Screen(roles, labels.levels), LevelMatcher(labels)
     for X, raw in feature_batches(model, file, parsed=dict(kinds)):
         batch = file.convert(raw.select(list(kinds)))
@@ -49,8 +40,8 @@ def labelled_batches(
         if not kept.all():
             X, batch = take_rows(X, kept), batch.filter(kept)
         if len(batch):
-            y, order = _target(batch, targets, matcher), times(batch, time) if time else None
-            yield Batch(X, y, roles.weights(batch), roles.offsets(batch), order)
+            y = _target(batch, targets, matcher)
+            yield Batch(X, y, roles.weights(batch), roles.offsets(batch))
     screen.finish()
 
 

@@ -17,7 +17,7 @@ from stagewise.estimators.preparation import Pieces
 from stagewise.io.files import TableFile
 from stagewise.io.spool import Spool, sort_batches
 from stagewise.runtime.arrays import Array
-from stagewise.tables.schema import Schema, as_vector, take_rows, union
+from stagewise.tables.schema import Schema, union
 from stagewise.tables.values import from_arrow, to_keys
 
 
@@ -48,11 +48,6 @@ class Training:
     def schema(self) -> Schema | None:
         pieces = self.X if isinstance(self.X, Pieces) else [self.X]
         return union(Schema.infer(piece, self.reading.categorical) for piece in pieces)
-
-    def labels_at(self, rows: Array) -> tuple[Array, Array | None]:
-        """The targets and weights of some rows."""
-        y = as_vector(take_rows(self.y, rows))
-        return y, None if self.sample_weight is None else self.sample_weight[rows]
 
 
 def load_training(file: TableFile, roles: Roles) -> Training:
@@ -87,7 +82,7 @@ def load_validation(
         )
     except ValueError as error:
         raise ValueError(f"--validation: {error}") from None
-    y, weights, offsets, _ = (None if parts[0] is None else np.concatenate(parts) for parts in vectors)
+    y, weights, offsets = (None if parts[0] is None else np.concatenate(parts) for parts in vectors)
     assert y is not None
     return pa.concat_tables(X), y, weights, offsets
 
