@@ -17,7 +17,7 @@ _MOST_NATURAL_SHARE = 0.5  # of rows with a copy; a bootstrap sample has 0.63
 _MOST_CONTINUOUS_SHARE = 0.25  # the same for continuous measurements, where only a repeated entry makes one
 _HARMLESS_SHARE = 0.05  # so few copies cost an interval about a point of coverage at most
 _PROFILED_ROWS = 2000
-_COMMON_ROWS = 10  # where rows recur by chance, this many equal ones are a common case and not one record
+_COMMON_ROWS = 5  # where rows recur by chance, this many equal ones are a common case and not one record
 
 
 @kernel

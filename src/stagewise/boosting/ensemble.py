@@ -12,6 +12,7 @@ from stagewise.boosting.problem import Problem
 from stagewise.boosting.results import Member, Result
 from stagewise.boosting.trees import Bins, Stages, boost_trees, find_layout, mean_forest, shard_spans
 from stagewise.learners.matrices import Matrix, blocks_of
+from stagewise.learners.trees.binning import MOST_LEVELS, with_every_level
 from stagewise.learners.trees.bins import Layout
 from stagewise.learners.trees.forest import Forest
 from stagewise.learners.trees.rebinning import with_bins_of
@@ -39,10 +40,12 @@ def fit_ensemble(
     problem, threads = judges.problem, oversight.threads
     if earlier is not None:
         problem.base = earlier.base
-    categories = LargeCategories(judges, recipe.max_bins, recipe.settings.seed, earlier)
+    categories = LargeCategories(judges, recipe.settings.seed, earlier)
     settings = categories.derived.constrained(recipe.settings)
     X = categories.matrix(0, whole(problem))
     layout = find_layout(problem, X, categories.level_counts, recipe.max_bins, threads, categories.replaced)
+    if recipe.max_bins < MOST_LEVELS:
+        layout = Layout(with_every_level(layout.binner), categories.replaced)
     before = None
     if earlier is not None:
         before = with_bins_of(earlier.forest, layout.binner)

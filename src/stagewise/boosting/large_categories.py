@@ -1,4 +1,4 @@
-"""One tree ensemble's features, in which statistics stand for a category with more levels than bins."""
+"""One tree ensemble's features, in which statistics stand for a category of more than 255 levels."""
 
 from collections.abc import Iterator
 
@@ -19,9 +19,9 @@ class LargeCategories:
     Trees that follow an `earlier` model's see each category as those did.
     """
 
-    def __init__(self, judges: Judges, max_bins: int, seed: int, earlier: TableModel | None) -> None:
+    def __init__(self, judges: Judges, seed: int, earlier: TableModel | None) -> None:
         self.problem = problem = judges.problem
-        large = problem.level_counts > min(max_bins, MOST_LEVELS)
+        large = problem.level_counts > MOST_LEVELS
         known: dict[int, Statistic] = {}
         if earlier is not None:
             large &= ~earlier.forest.binner.categorical[: len(large)]

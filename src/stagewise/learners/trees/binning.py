@@ -4,7 +4,7 @@ Bin 0 holds missing values. A number falls in bin 1 + (how many edges lie below 
 are listed in a table.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -70,6 +70,12 @@ def _level_bins(codes: Array, weight: Array | None, levels: int, max_bins: int) 
     bins = np.zeros(levels, np.uint8)
     bins[kept] = np.arange(1, len(kept) + 1)
     return bins
+
+
+def with_every_level(binner: Binner) -> Binner:
+    """Give each level its own bin, however few the numbers have. No category may exceed `MOST_LEVELS`."""
+    firsts = np.repeat(binner.level_starts[:-1], np.diff(binner.level_starts))
+    return replace(binner, level_bins=(np.arange(len(firsts)) - firsts + 1).astype(np.uint8))
 
 
 def fit_binner(
