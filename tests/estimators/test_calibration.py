@@ -40,7 +40,7 @@ def test_a_given_number_of_rounds_keeps_its_total():
     assert_allclose(fits[0].predict(X), fits[1].predict(X))
 
 
-@pytest.mark.parametrize("kind", [sw.GradientBoostingRegressor])
+@regressors
 def test_a_band_of_quantiles_holds_new_rows(kind):
     X, y = make_friedman1(4000, noise=1, random_state=99)
     shares = []

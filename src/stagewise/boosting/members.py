@@ -20,6 +20,7 @@ _FOLDS_IN_BLEND = 6
 # With this many rows, importances from all folds no longer flatter, so the folds can share one basis.
 _ROWS_PER_FEATURE = 50
 _MOST_SEPARATE_ROWS = 20_000
+_SEPARATE_QUANTILE_ROWS = 5000  # ten for each landmark; beyond that, no row has much pull on its own score
 _TREND_ROUNDS, _TREND_REACH, _LOSING = 30, 10, 0.1
 
 
@@ -41,7 +42,12 @@ def fit_kernel(
     judges, problem = bench.judges, bench.judges.problem
     importances = np.array([forest.importances() for forest in greedy.forests()])
     overall = importances.mean(axis=0)
-    if problem.rows.total >= min(_ROWS_PER_FEATURE * len(overall), _MOST_SEPARATE_ROWS):
+    rows_to_share = min(_ROWS_PER_FEATURE * len(overall), _MOST_SEPARATE_ROWS)
+    if problem.loss.quantiles is not None:
+        # A shared basis damps each fold's steps at its held-out rows. Their band of quantiles is then wider
+        # than that of new rows, and would be corrected the wrong way.
+        rows_to_share = max(rows_to_share, _SEPARATE_QUANTILE_ROWS)
+    if problem.rows.total >= rows_to_share:
         strength = _strength(bench, overall, bench.unused.any(axis=0), dates)
         views = [View(bench.shared_matrix(), strength, len(judges.folds) + 1)]
     else:
