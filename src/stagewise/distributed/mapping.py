@@ -103,7 +103,8 @@ def _unbox(box: Any) -> Array:
 def _as_column(frame: Any, box: Any, position: tuple[int, ...]) -> Any:
     import pandas
 
-    return pandas.Series(_unbox(box)[:, *position], frame.index)
+    index: Any = (slice(None), *position)
+    return pandas.Series(_unbox(box)[index], frame.index)
 
 
 class _FrameResults(da.Array):
