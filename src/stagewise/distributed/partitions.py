@@ -82,7 +82,7 @@ def _misaligned(first: str, name: str, reason: str) -> ValueError:
 
 def is_dask_frame(value: Any) -> bool:
     """Whether this is a Dask dataframe or series."""
-    return is_dask(value) and not isinstance(value, Delayed) and hasattr(value, "divisions")
+    return is_dask(value) and hasattr(type(value), "divisions")  # reading them may start a computation
 
 
 def may_reorder(frame: Any) -> bool:
