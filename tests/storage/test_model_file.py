@@ -3,6 +3,8 @@
 import json
 import pickle
 import runpy
+import subprocess
+import sys
 import zipfile
 from contextlib import nullcontext, suppress
 from pathlib import Path
@@ -160,3 +162,10 @@ values = st.recursive(
 def test_values_survive_the_codec(value):
     content, arrays = encode(value)
     assert decode(json.loads(json.dumps(content, allow_nan=False)), arrays) == value
+
+
+def test_a_new_process_has_registered_the_records_that_a_file_needs():
+    names = "MatchingPursuit", "LSBoostRegressor-trees", "AdaBoostClassifier-signs", "StagewiseRegressor"
+    code = "import sys, stagewise\nfor path in sys.argv[1:]: stagewise.load(path)"
+    paths = [SOME.with_stem(name) for name in names]
+    assert subprocess.run([sys.executable, "-c", code, *paths], check=False).returncode == 0

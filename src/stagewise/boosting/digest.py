@@ -47,6 +47,7 @@ def row_hashes(X: Matrix, y: Array) -> Array:
     if y.shape[1] != X.shape[0]:  # the kernels do not check bounds
         raise ValueError(f"X has {X.shape[0]:,} rows, but there are {y.shape[1]:,} targets.")
     hashes = np.zeros(X.shape[0], np.int64)
+    matrix: Matrix
     with np.errstate(over="ignore"):
         for matrix in X, y.T:
             multipliers = _multipliers(matrix.shape[1])

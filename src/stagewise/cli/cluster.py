@@ -70,7 +70,7 @@ def _load(client: Any, file: TableFile, roles: Roles) -> Training:
     futures = client.map(_read, range(len(file.paths)), surveyed=surveyed)
     outlines = client.gather(client.map(_outline, futures))
     filled = [(future, *outline) for future, outline in zip(futures, outlines, strict=True) if outline[0]]
-    parts, sizes, blanks = map(list, zip(*filled, strict=True))
+    parts, _, blanks = map(list, zip(*filled, strict=True))
     collections = {
         name: dd.from_delayed(
             [dask.delayed(operator.getitem)(part, name) for part in parts], blank, verify_meta=False

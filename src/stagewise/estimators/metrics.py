@@ -124,7 +124,7 @@ def _quantile_scores(
     levels: Sequence[float], y: Array, values: Array, weight: Array
 ) -> dict[str, tuple[float, float]]:
     constants = np.quantile(y, levels, weights=weight, method="inverted_cdf")
-    scores = {}
+    scores: dict[str, tuple[float, float]] = {}
     for level, column, constant in zip(levels, values.T, constants, strict=True):
         metric: dict[str, Metric] = {f"Pinball loss at {level:g}": partial(_pinball, level)}
         scores |= _compare(metric, y, column, constant, weight)
