@@ -12,6 +12,7 @@ from stagewise.cli.roles import Roles
 from stagewise.io.files import TableFile
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.notes import note
+from stagewise.storage.intervals import intervals_as_text
 from stagewise.tables.levels import LevelMatcher
 from stagewise.tables.schema import Column, Schema
 
@@ -23,6 +24,8 @@ def load_predictor(path: Path, offset: str | None = None, exposure: str | None =
     model = stagewise.load(path)
     if not hasattr(model, "predict"):
         raise ValueError(f"{path} holds a {type(model).__name__}, which makes no predictions.")
+    if hasattr(model, "classes_"):
+        model.classes_ = intervals_as_text(model.classes_)  # as files hold them
     given = {role: name for role, name in (("offset", offset), ("exposure", exposure)) if name}
     if not given:
         return model

@@ -109,6 +109,7 @@ def command(
         model = _fit(training, settings, eval_set, checkpoint)
         saved = model.compact(training.X) if compact else model
         saved.source_ = model.source_ = training.reading.source
+        saved.schema_ = saved.schema_.with_cleaning(training.reading.cleaning)
         saved.save(output)
         summarize(model, training, eval_set)
     say()

@@ -14,12 +14,13 @@ from stagewise.cli.opening import source_notes
 from stagewise.cli.profiles import MOST_COUNTED, Profile
 from stagewise.cli.roles import NO_LABEL, SINGLE_ROLES, Roles, Screen, floats
 from stagewise.io.files import TableFile, is_unnamed
-from stagewise.io.spellings import Spelling
 from stagewise.io.spool import Spool
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.notes import note
+from stagewise.tables.cleaning import Cleaning
 from stagewise.tables.levels import respell, usual_letter_case
 from stagewise.tables.schema import listing
+from stagewise.tables.spellings import Spelling
 from stagewise.tables.values import from_arrow, kind_of, to_keys, to_numpy
 
 _FEW_LABELS = 10
@@ -72,6 +73,17 @@ class Reading:
             "features": self.features,
             "readings": self.readings,
         }
+
+    @property
+    def cleaning(self) -> Cleaning:
+        """How the features' text was read, for the model's schema."""
+        known = self.file.spellings
+        texts = {position: known[name] for position, name in enumerate(self.features) if name in known}
+        return Cleaning(
+            spellings={position: spelling.name for position, spelling in texts.items()},
+            units={position: spelling.unit for position, spelling in texts.items() if spelling.unit},
+            missing=tuple(self.file.options.missing),
+        )
 
     def batches(self, names: list[str], file: TableFile | None = None) -> Iterator[pa.Table]:
         """Read these columns again, from the whole file or a part of it, without the rows left out."""

@@ -124,7 +124,8 @@ class TableEstimator(TableFitter):
         if type(X) is _ARRAY and offset is None and X.size == getattr(self, "n_features_in_", None):
             shortcut = self.model_.shortcut
             if shortcut and X.shape == shortcut[0] and X.dtype in _FLOATS and X.flags.c_contiguous:
-                if not (self.uses_offset_ or self.offset_columns_ or self.schema_.special):
+                is_coded = self.schema_.special or self.schema_.marked_features
+                if not (self.uses_offset_ or self.offset_columns_ or is_coded):
                     raw = shortcut[1].copy()
                     walk(shortcut[2], X, raw)
                     return raw

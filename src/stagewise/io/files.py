@@ -20,7 +20,6 @@ from stagewise.io.jsonlines import JsonLines
 from stagewise.io.options import ReadOptions
 from stagewise.io.parquet import Parquet
 from stagewise.io.rows import RowRules, data_rows
-from stagewise.io.spellings import Spelling
 from stagewise.io.survey import Habits, Survey
 from stagewise.io.workbook import Workbook
 from stagewise.runtime.files import StrPath
@@ -28,6 +27,7 @@ from stagewise.runtime.notes import note
 from stagewise.runtime.text import fold
 from stagewise.runtime.threads import parallel_map
 from stagewise.tables.schema import listing
+from stagewise.tables.spellings import Spelling
 
 Kinds = Mapping[str, str | None]
 """The columns to read, each with the kind of `Column` that it must be, or None to let its cells decide.

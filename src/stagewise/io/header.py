@@ -7,8 +7,8 @@ from itertools import pairwise, takewhile, zip_longest
 from typing import NamedTuple
 
 from stagewise.io.options import ReadOptions
-from stagewise.io.spellings import MISSING
 from stagewise.tables.schema import listing
+from stagewise.tables.spellings import MISSING
 
 Row = Sequence[str]
 HEAD_ROWS = 200

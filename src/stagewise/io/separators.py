@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from stagewise.io.header import NUMBER, Row, is_blank, usual_width
 from stagewise.io.options import SPACES
-from stagewise.io.spellings import Spelling
+from stagewise.tables.spellings import Spelling
 
 NO_SEPARATOR = "\x1f"
 """A control character that no ordinary file holds."""

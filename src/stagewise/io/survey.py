@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stagewise.io.numbers import find_unit, holds
 from stagewise.io.options import ReadOptions
-from stagewise.io.spellings import MISSING, Spelling, tidy
-from stagewise.io.times import offset_samples
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.notes import note
+from stagewise.tables.numbers import find_unit, holds
+from stagewise.tables.spellings import MISSING, Spelling, tidy
+from stagewise.tables.times import offset_samples
 from stagewise.tables.zones import find_zone
 
 _NUMBERS = (".", ",")

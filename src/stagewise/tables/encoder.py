@@ -152,7 +152,9 @@ class Encoder:
             return numbers
         out = np.empty((table.rows, len(self._schema.sources)))
         out[:, self._plain_features] = numbers
-        unusual = set(self._times) if table.cells_round_times else set()
+        cleaning = self._schema.cleaning
+        may_be_marked = cleaning is not None and cleaning.missing  # a date such as 1900-01-01 can be a mark
+        unusual = set(self._times) if table.cells_round_times or may_be_marked else set()
         for row, values in enumerate(cells.tolist()):
             features: list[float] = []
             for position, column in self._coded.items():
@@ -212,6 +214,8 @@ class Encoder:
         column = self._schema.column(position)
         with naming(column.name):
             values = table.column(int(found), categorical=column.kind == "category")
+            if self._schema.cleaning is not None:
+                values = self._schema.cleaning.read(position, column, values)
             features = column.encode(values, strict)
         first = self._schema.first_features[position]
         out[:, first : first + len(features)] = features.T

@@ -1,7 +1,7 @@
 """The columns that a model was fitted to."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -109,13 +109,13 @@ class Schema(Cached):
         special = {at: as_draft(column).finished(at in ranked) for at, column in self.special.items()}
         return replace(self, special=special)
 
-    def with_cleaning(self, spellings: Mapping[int, str], missing: Iterable[str]) -> "Schema":
-        """Return the schema of a table that was read from a file, with these spellings by position."""
+    def with_cleaning(self, cleaning: Cleaning) -> "Schema":
+        """Return the schema of a table that was read from a file by these rules."""
         special = {
             position: replace(column, matching="loose") if column.recognised.has_text_levels else column
             for position, column in self.special.items()
         }
-        return replace(self, special=special, cleaning=Cleaning(dict(spellings), tuple(missing)))
+        return replace(self, special=special, cleaning=cleaning)
 
     def column(self, position: int) -> Column:
         """Return one of the user's columns. Those of an array are called x0, x1 and so on."""

@@ -8,7 +8,7 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stagewise.io import numbers, times
+from stagewise.tables import numbers, times
 
 MISSING = (
     *r"na n/a n.a. nan <na> nat null none missing ? . - -- – — \n".split(),

@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stagewise.io.numbers import require_all
 from stagewise.runtime.arrays import Array
+from stagewise.tables.numbers import require_all
 from stagewise.tables.zones import DAY
 
 _INSTANT = pa.timestamp("us")
