@@ -239,3 +239,13 @@ def test_the_band_widens_past_the_data_and_holds_a_trend(features):
         assert coverage(model, at[1:], 2 * at[1:, 0]) == 1
         for limits in (model.confidence_band(at), model.predict_interval(at)):
             assert (np.diff(limits[:, 1] - limits[:, 0]) > 0).all()
+
+
+def test_a_long_tail_among_several_features_is_resolved():
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(500, 2))
+    X = np.c_[np.exp(3 * Z[:, 0]), Z[:, 1]]
+    truth = np.sin(Z[:, 0]) + Z[:, 1] / 2
+    model = KernelBoostRegressor().fit(X[:250], truth[:250] + rng.normal(0, 0.3, 250))
+    assert model.score(X[250:], truth[250:]) > 0.95
+    assert coverage(model, X[250:], truth[250:]) > 0.88

@@ -27,35 +27,39 @@ class ScaledSearch:
 
 
 def search_curve(data: CurveData, is_level: Array, bandwidths: Array | None) -> ScaledSearch:
-    """Score bandwidths and rounds. `data.X` and the user's `bandwidths` are in the columns' own units."""
+    """Score bandwidths and rounds. `data.X` and the user's `bandwidths` are in the columns' own units.
+
+    If a column has a long tail, the search runs again with that compressed, and the better score wins.
+    """
+    found = _search_in(_plain_scaling(data, is_level, bandwidths), data, bandwidths)
+    if bandwidths is not None:
+        return found
+    compressed = Scaling.compressing(data.X, data.weight, is_level)
+    if compressed is None:
+        return found
+    other = _search_in(compressed, data, None)
+    return other if other.score < found.score else found
+
+
+def _plain_scaling(data: CurveData, is_level: Array, bandwidths: Array | None) -> Scaling:
     points = data.X
-    if points.shape[1] == 1:
-        return _search_one_feature(data, bandwidths)
+    if points.shape[1] == 1:  # it is only divided by a power of two, so that no digit is lost
+        box = box_of(points)
+        return Scaling(box, np.zeros(1), np.full(1, binary_scale(box)))
     if bandwidths is None:
-        scaling = Scaling.standardising(points, data.weight, is_level)
-    else:
-        centre = np.median(points[:: 1 + len(points) // 1000], axis=0)
-        scaling = Scaling(box_of(points), centre, bandwidths)
-    search, stretch = search_space(replace(data, X=scaling(points)), None if bandwidths is None else 1.0)
+        return Scaling.standardising(points, data.weight, is_level)
+    centre = np.median(points[:: 1 + len(points) // 1000], axis=0)
+    return Scaling(box_of(points), centre, bandwidths)
+
+
+def _search_in(scaling: Scaling, data: CurveData, bandwidths: Array | None) -> ScaledSearch:
+    scaled = replace(data, X=scaling(data.X))
+    bandwidth = None if bandwidths is None else float(bandwidths[0] / scaling.scale[0])
+    if data.X.shape[1] == 1:
+        return ScaledSearch(search_line(scaled, bandwidth), scaling)
+    search, stretch = search_space(scaled, bandwidth)
     scale = np.minimum(scaling.scale, 1e300 * stretch) / stretch
     return ScaledSearch(search, replace(scaling, scale=scale))
-
-
-def _search_one_feature(data: CurveData, bandwidths: Array | None) -> ScaledSearch:
-    """On the feature's own axis and, if it has a long tail, on a compressed one. The better score wins."""
-
-    def on_axis(scaling: Scaling, bandwidth: float | None) -> ScaledSearch:
-        return ScaledSearch(search_line(replace(data, X=scaling(data.X)), bandwidth), scaling)
-
-    box = box_of(data.X)
-    size = binary_scale(box)  # the feature is only divided by this, so that no digit is lost
-    plain = Scaling(box, np.zeros(1), np.full(1, size))
-    if bandwidths is not None:
-        return on_axis(plain, float(bandwidths[0] / size))
-    axes = [plain]
-    if (compressed := Scaling.compressing(data.X)) is not None:
-        axes.append(compressed)
-    return min((on_axis(axis, None) for axis in axes), key=lambda found: found.score)
 
 
 def allowing_for_correlation(smooth: Smooth, points: Array, y: Array, weight: Array) -> Smooth:

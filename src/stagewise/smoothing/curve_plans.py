@@ -79,10 +79,8 @@ class _Line:
             if self.data.family.kernel == "gaussian":
                 return KernelNodes.on_line(X[:, 0], ordered, values, spacing, MOST_UNBINNED)
             coarser = spacing
-            while (
-                len((nodes := KernelNodes.on_line(X[:, 0], ordered, values, coarser, most_exact)).x)
-                > most_exact
-            ):
+            nodes = KernelNodes.on_line(X[:, 0], ordered, values, coarser, most_exact)
+            while len(nodes.x) > most_exact:
                 coarser *= max(1.1, len(nodes.x) / most_exact)
                 nodes = KernelNodes.on_line(X[:, 0], ordered, values, coarser, most_exact)
             return nodes

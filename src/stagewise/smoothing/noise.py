@@ -75,9 +75,10 @@ def _frames(shape: tuple[int, ...]) -> tuple[Array, Array]:
     values = min(max(3 * math.sqrt(math.prod(shape)), _LEAST_FRAME_VALUES), _MOST_FRAME_VALUES)
     if len(shape) > 1:
         values = _MOST_FRAME_VALUES
+    wanted = 8 * math.ceil(math.pow(values, 1 / len(shape)) / 8 - 1e-9)  # a quick length to transform
     window = np.ones(())
     for length in shape:
-        side = min(length, 8 * math.ceil(values ** (1 / len(shape)) / 8 - 1e-9))
+        side = min(length, wanted)
         window = np.multiply.outer(window, np.sin(np.pi * (np.arange(side) + 0.5) / side) ** 2)
     counts = [length // side for length, side in zip(shape, window.shape, strict=True)]
     total = math.prod(counts)

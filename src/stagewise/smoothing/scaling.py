@@ -20,18 +20,50 @@ def box_of(points: Array) -> Array:
     return np.array([points.min(axis=0), points.max(axis=0)])
 
 
-@record("scaling", "box centre scale compressed")
+def _bend(column: Array) -> tuple[float, float]:
+    """The origin and the width that spread a long-tailed column most evenly. Zeros for any other."""
+    values = np.unique(column[:: 1 + len(column) // 4096])
+    if len(values) < _LEAST_DISTINCT:
+        return 0.0, 0.0
+    low = column.min()
+    high = column.max()
+    first, lower, middle, upper, last = np.quantile(values, [0.01, 0.25, 0.5, 0.75, 0.99])
+    with np.errstate(over="ignore"):
+        if not _LONG_TAIL < (high - low) / (upper - lower) < 1e100:
+            return 0.0, 0.0
+
+    def unevenness(bend: tuple[float, float]) -> float:
+        origin, width = bend
+        places = np.arcsinh((np.array([first, lower, upper, last]) - origin) / width)
+        return float((places[3] - places[0]) / max(places[2] - places[1], 1e-200))
+
+    # A logarithm from the lower end, one from the upper end, and one for two tails.
+    choices = [(low, first - low), (high, high - last), (middle, (upper - lower) / 2)]
+    usable = [(origin, width) for origin, width in choices if width > 1e-100 * (upper - lower)]
+    return min(usable, key=unevenness)
+
+
+def _bent(points: Array, bends: Array) -> Array:
+    origins, widths = bends
+    columns = widths > 0
+    bent = points.astype(np.float64)
+    bent[:, columns] = np.arcsinh((bent[:, columns] - origins[columns]) / widths[columns])
+    return bent
+
+
+@record("scaling", "box centre scale bends")
 @dataclass(frozen=True)
 class Scaling:
     """Clamps each column to `box`, its training range, then shifts and scales it.
 
-    If `compressed`, the result goes through asinh, which is linear near zero and logarithmic far from it.
+    `bends` has an origin and a width for each column. Where the width is positive, the column first goes
+    through asinh((x - origin) / width), which is linear near the origin and logarithmic far from it.
     """
 
     box: Array
     centre: Array
     scale: Array
-    compressed: bool = False
+    bends: Array | None = None
 
     def __post_init__(self) -> None:
         expect(self.centre, "centres", np.float64, None)
@@ -39,6 +71,10 @@ class Scaling:
         expect(self.box, "ranges", np.float64, 2, len(self.centre))
         if not (np.isfinite([*self.box, self.centre, self.scale]).all() and (self.scale > 0).all()):
             raise ValueError("a centre or a scale is out of range")
+        if self.bends is not None:
+            expect(self.bends, "bends", np.float64, 2, len(self.centre))
+            if not np.isfinite(self.bends).all():
+                raise ValueError("a bend is not finite")
 
     @classmethod
     def standardising(cls, points: Array, weight: Array, is_level: Array) -> "Scaling":
@@ -52,42 +88,27 @@ class Scaling:
         return cls(box_of(points), (mean + points[0] / size) * size, scale)
 
     @classmethod
-    def compressing(cls, points: Array) -> "Scaling | None":
-        """For one long-tailed column, the compression that spreads it most evenly. Otherwise None."""
-        box = box_of(points)
-        low, high = box[:, 0]
-        values = np.unique(points[:: 1 + len(points) // 4096])
-        if len(values) < _LEAST_DISTINCT:
+    def compressing(cls, points: Array, weight: Array, is_level: Array) -> "Scaling | None":
+        """As `standardising`, with the long tails compressed first. None if no column has one."""
+        bends = np.array([_bend(column) for column in points.T]).T
+        if not bends[1].any():
             return None
-        first, lower, middle, upper, last = np.quantile(values, [0.01, 0.25, 0.5, 0.75, 0.99])
-        with np.errstate(over="ignore"):
-            if not _LONG_TAIL < (high - low) / (upper - lower) < 1e100:
-                return None
-        # A logarithm from the lower end, one from the upper end, and one for two tails.
-        choices = [(low, first - low), (high, high - last), (middle, (upper - lower) / 2)]
-        least = 1e-100 * (upper - lower)
-        scalings = [
-            cls(box, np.array([at]), np.array([scale]), True) for at, scale in choices if scale > least
-        ]
-
-        def unevenness(scaling: Scaling) -> float:
-            places = scaling(np.array([[first], [lower], [upper], [last]]))[:, 0]
-            return float((places[3] - places[0]) / (places[2] - places[1]))
-
-        return min(scalings, key=unevenness)
+        plain = cls.standardising(_bent(points, bends), weight, is_level)
+        return cls(box_of(points), plain.centre, plain.scale, bends)
 
     def __call__(self, points: Array) -> Array:
         return self._unclamped(np.clip(points, *self.box))
 
     def _unclamped(self, points: Array) -> Array:
-        scaled = (points - self.centre) / self.scale
-        return np.arcsinh(scaled) if self.compressed else scaled
+        bent = points if self.bends is None else _bent(points, self.bends)
+        return (bent - self.centre) / self.scale
 
     def unit_lengths(self, points: Array) -> Array:
         """For each column, the length in its own units of a step of 1; if that varies, at its median."""
-        if not self.compressed:
+        if self.bends is None:
             return self.scale
-        return np.hypot(self.scale, np.median(points, axis=0) - self.centre)
+        origins, widths = self.bends
+        return self.scale * np.where(widths > 0, np.hypot(widths, np.median(points, axis=0) - origins), 1.0)
 
     def overshoot(self, points: Array) -> Array:
         """How far each point lies outside the box, as a share of the box's longest side."""

@@ -142,7 +142,7 @@ def _add_digest_and_evaluation(old: RawRecord) -> RawRecord:
     return RawRecord("estimator", {**old.fields, "fitted": fitted})
 
 
-add_field("scaling", "compressed", False)
+add_field("scaling", "bends", None)
 add_field("kernel_fit", "inflation", 1.0)
 add_field("kernel_fit", "widens", False)
 add_field("model", "floor", 0.0)

@@ -18,7 +18,7 @@ def significant_columns(candidates: Columns, searched: int) -> Array:
     They were the best of `searched` columns, so each is charged 2 log(searched) in the log-likelihood:
     Foster and George's risk inflation criterion, which lets in a false column about one time in five.
     """
-    rows = np.count_nonzero(candidates.weight)
+    rows = int(np.count_nonzero(candidates.weight))
     charge = 2 * math.log(max(searched, 2))
     inverse = np.linalg.inv(_gram(candidates) + _RIDGE * np.eye(candidates.count))
     coefficients = inverse @ candidates.products
