@@ -84,8 +84,12 @@ class Oversight:
     ) -> Outcome:
         """Boost `runs`, whose held-out rows are those of `judges`, and cut them back to the best round."""
         peers, stop = judges.problem.peers, None
+
+        def criterion(scores: list[Array]) -> float:
+            return judges.criterion(judges.collect(np.hstack(scores)))
+
         if judges.total:
-            metric = judges.scorer and (lambda scores: judges.criterion(judges.collect(np.hstack(scores))))
+            metric = None if judges.scorer is None else criterion
             stop = HeldOutLoss(runs, schedule.patience, metric, schedule.tolerance, schedule.least, peers)
 
         def after_round(done: int) -> bool:
