@@ -9,7 +9,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import stagewise as sw
-from stagewise.tables.schema import Schema
+from stagewise.tables.levels import LevelMatcher
+from stagewise.tables.schema import Column, Schema
 
 SIZES = ["small", "medium", "large", "huge"]
 
@@ -149,3 +150,9 @@ def test_labels_from_cut_come_back_equal(values, tmp_path):
     for fitted in (model, sw.load(tmp_path / "model")):
         assert fitted.classes_.tolist() == y.cat.categories.tolist()
         assert (fitted.predict(X) == y).mean() == fitted.score(X, y) > 0.9
+
+
+def test_a_files_column_of_nulls_holds_no_unseen_level():
+    matcher = LevelMatcher(Column("c", "category", ("a",)))
+    assert matcher.match(pa.chunked_array([pa.nulls(2)])).to_pylist() == [None, None]
+    assert matcher.unseen == 0

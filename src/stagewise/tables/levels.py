@@ -43,6 +43,8 @@ class LevelMatcher:
 
     def match(self, values: pa.ChunkedArray) -> pa.Array:
         """A cell that is no level stands for the only one that differs in case, spaces or number format."""
+        if pa.types.is_null(values.type):
+            values = values.cast(pa.string())
         coded = decoded(from_arrow(values)).dictionary_encode()
         cells = coded.dictionary.cast(pa.string()).to_pylist()
         keys = to_keys(coded.dictionary).to_pylist()
