@@ -248,3 +248,10 @@ def test_a_hum_on_steps_is_kept():
     signal = clean + np.random.default_rng(0).normal(size=2048)
     for sigma in (None, 1):
         assert np.mean((denoise(signal, sigma=sigma) - clean) ** 2) < 0.8
+
+
+@pytest.mark.parametrize("shape", [(2048,), (128, 128)])
+def test_plain_noise_is_not_taken_for_an_oscillation(shape):
+    for noise in np.random.default_rng(0).normal(size=(50, *shape)):
+        finest = pywt.dwtn(noise, "sym8", "periodization")["d" * len(shape)]
+        assert Denoiser().noise_level(noise) == pytest.approx(np.median(np.abs(finest)) / 0.6745)

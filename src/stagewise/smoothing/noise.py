@@ -17,6 +17,7 @@ _LEAST_COEFFICIENTS = 8  # fewer are the corners of a clean signal
 _LEAST_FRAME_VALUES = 32  # a tone fills about 8 of a frame's coefficients
 _MOST_FRAME_VALUES = 256  # longer frames would seldom fit between flat parts
 _MOST_VALUES = 2048  # of all frames: enough to give the deviation within 4%
+_CLEARLY_BELOW = 1.08  # a smaller excess of the threshold costs less than the search that follows
 _OUTLYING = 3.0  # deviations; normal noise has 0.3% beyond
 
 
@@ -63,9 +64,10 @@ def noise_between_tones(signal: Array, flat: Array | None, sigma: float) -> floa
     frames = sliding_window_view(signal, window.shape)[tuple(corners)] * window
     sizes = np.abs(dctn(frames, axes=range(1, frames.ndim), norm="ortho")).reshape(-1)
     sizes = sizes[sizes <= _OUTLYING * median_noise(sizes)]
-    # The estimate's relative error is about 1.7 / √n. Three of those keep it from winning by chance.
     found = median_noise(sizes)
-    return found if found * (1 + 5 / math.sqrt(len(sizes))) < sigma else sigma
+    # A median's relative error is 1.17 / √n, and the window multiplies it by 1.4 for each axis.
+    error = 1.17 * 1.4**signal.ndim / math.sqrt(len(sizes))
+    return found if found * (_CLEARLY_BELOW + 3 * error) < sigma else sigma
 
 
 @lru_cache(maxsize=16)
