@@ -17,7 +17,7 @@ from stagewise.boosting.oversight import Oversight, Schedule
 from stagewise.boosting.problem import Problem, RowNumbers
 from stagewise.learners.trees.binning import fit_binner
 from stagewise.learners.trees.rebinning import with_bins_of, without_unused_bins
-from stagewise.learners.trees.team import TreeSettings
+from stagewise.learners.trees.setup import TreeSettings
 from stagewise.losses.squared import SquaredError
 
 

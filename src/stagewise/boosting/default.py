@@ -30,7 +30,7 @@ from stagewise.boosting.seasons import DateFeatures, false_seasons
 from stagewise.boosting.workbench import Workbench, make_workbench
 from stagewise.learners.matrices import is_sparse, take_rows
 from stagewise.learners.trees.forest import Forest
-from stagewise.learners.trees.team import TreeSettings
+from stagewise.learners.trees.setup import TreeSettings
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.blas import serial_blas
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from stagewise.learners.trees.team import TreeSettings
+from stagewise.learners.trees.setup import TreeSettings
 from stagewise.runtime.arrays import Array, expect, expect_within
 from stagewise.runtime.records import Cached
 from stagewise.storage.registry import record

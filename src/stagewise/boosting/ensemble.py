@@ -16,7 +16,7 @@ from stagewise.learners.trees.binning import MOST_LEVELS, with_every_level
 from stagewise.learners.trees.bins import Layout
 from stagewise.learners.trees.forest import Forest
 from stagewise.learners.trees.rebinning import with_bins_of
-from stagewise.learners.trees.team import TreeSettings
+from stagewise.learners.trees.setup import TreeSettings
 from stagewise.runtime.arrays import Array
 
 NAME = "trees"

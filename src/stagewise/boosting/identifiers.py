@@ -9,7 +9,7 @@ from stagewise.boosting.problem import Problem, RowNumbers
 from stagewise.boosting.results import mean_by_row
 from stagewise.boosting.trees import boost_trees, find_layout
 from stagewise.learners.matrices import is_sparse
-from stagewise.learners.trees.team import TreeSettings
+from stagewise.learners.trees.setup import TreeSettings
 from stagewise.losses.squared import SquaredError
 from stagewise.runtime.arrays import Array
 

@@ -63,9 +63,14 @@ class TableModel(Cached):
     @cached_property
     def shortcut(self) -> tuple[tuple[int, int], Array, Array] | None:
         """For plain trees on numbers: the shape of one row, the base scores and the nodes to `walk`."""
-        if self.derived is not None or self.smoother is not None or self.floor or self.forest.walk is None:
+        if (
+            self.derived is not None
+            or self.smoother is not None
+            or self.floor
+            or self.forest.row_layout is None
+        ):
             return None
-        return (1, self.width), self.base[:, None].copy(), self.forest.walk.nodes
+        return (1, self.width), self.base[:, None].copy(), self.forest.row_layout.nodes
 
     def raw(self, X: Matrix, threads: int = 1) -> Array:
         """Scores of shape (outputs, rows) for a float matrix, dense or CSR."""

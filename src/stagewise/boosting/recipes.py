@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from stagewise.boosting.oversight import Schedule
 from stagewise.boosting.problem import Problem
 from stagewise.boosting.trees import Rate, RisingRate
-from stagewise.learners.trees.team import TreeSettings
+from stagewise.learners.trees.setup import TreeSettings
 
 GREEDY, RANDOM, KERNEL, ON_KERNEL = "trees", "random trees", "kernel", "trees on kernel"
 BLENDED_ROWS = 4_000_000

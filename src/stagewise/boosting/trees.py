@@ -15,7 +15,7 @@ from stagewise.learners.trees.binning import fit_binner
 from stagewise.learners.trees.bins import DenseBins, Layout, SparseBins
 from stagewise.learners.trees.forest import Forest
 from stagewise.learners.trees.learner import Shard, TreeLearner
-from stagewise.learners.trees.team import TreeSettings, tree_team
+from stagewise.learners.trees.setup import TreeSettings, make_learners
 from stagewise.learners.trees.tree import Tree
 from stagewise.runtime.arrays import Array, for_kernel
 from stagewise.runtime.threads import ranges
@@ -183,7 +183,7 @@ def _runs(
         )
         for part, (a, b) in zip(bins, spans, strict=True)
     ]
-    team: list[TreeLearner] = tree_team(
+    team: list[TreeLearner] = make_learners(
         layout, shards, settings, len(problem.base), loss.unit_hessian, problem.peers
     )
     runs = []

@@ -22,7 +22,7 @@ from stagewise.estimators.inputs import check_integer, seed_of
 from stagewise.estimators.preparation import Pieces
 from stagewise.estimators.tabular import TableClassifier, TableRegressor
 from stagewise.learners.matrices import Blocks
-from stagewise.learners.trees.team import TreeSettings
+from stagewise.learners.trees.setup import TreeSettings
 from stagewise.runtime.threads import thread_count
 from stagewise.tables.schema import Schema
 

@@ -22,7 +22,7 @@ from stagewise.estimators.lazy import lazy_for_dask
 from stagewise.estimators.offsets import OffsetColumns
 from stagewise.estimators.scoring import predictions
 from stagewise.learners.matrices import Matrix
-from stagewise.learners.trees.walking import walk
+from stagewise.learners.trees.predict_rows import predict_rows
 from stagewise.runtime.arrays import Array, expect, expect_within
 from stagewise.runtime.threads import thread_count
 from stagewise.tables.schema import Schema
@@ -127,7 +127,7 @@ class TableEstimator(TableFitter):
                 is_coded = self.schema_.special or self.schema_.marked_features
                 if not (self.uses_offset_ or self.offset_columns_ or is_coded):
                     raw = shortcut[1].copy()
-                    walk(shortcut[2], X, raw)
+                    predict_rows(shortcut[2], X, raw)
                     return raw
         return self._raw(self._encode(X), offset)
 

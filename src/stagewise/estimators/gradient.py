@@ -20,7 +20,7 @@ from stagewise.estimators.preparation import Preparation
 from stagewise.estimators.screening import Screened, screen
 from stagewise.estimators.tabular import TableClassifier, TableRegressor
 from stagewise.learners.trees.binning import MOST_BINS
-from stagewise.learners.trees.team import TreeSettings
+from stagewise.learners.trees.setup import TreeSettings
 from stagewise.tables.schema import Schema
 
 MOST_AUTOMATIC_ROUNDS = 10_000

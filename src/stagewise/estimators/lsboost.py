@@ -16,7 +16,7 @@ from stagewise.estimators.folding import FoldPlan
 from stagewise.estimators.inputs import check_integer, check_number
 from stagewise.estimators.systems import SystemRegressor
 from stagewise.learners.systems import System, bootstrap
-from stagewise.learners.trees.team import TreeSettings
+from stagewise.learners.trees.setup import TreeSettings
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.threads import thread_count
 

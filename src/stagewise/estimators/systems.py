@@ -31,8 +31,8 @@ from stagewise.learners.systems import System, class_codes
 from stagewise.learners.trees.binning import MOST_BINS
 from stagewise.learners.trees.bins import Layout
 from stagewise.learners.trees.rebinning import used_features, without_unused_bins
+from stagewise.learners.trees.setup import TreeSettings
 from stagewise.learners.trees.system import Trees, TreeSystem, with_midpoints
-from stagewise.learners.trees.team import TreeSettings
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.threads import thread_count
 from stagewise.tables.schema import Schema

@@ -3,15 +3,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from stagewise.learners.trees.bin_search import BinSearch
 from stagewise.learners.trees.binning import fit_binner
 from stagewise.learners.trees.edges import find_edges
-from stagewise.learners.trees.search import Search
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
 
 
 def binned(binner, X):
-    search = Search(binner, np.arange(X.shape[1]))
+    search = BinSearch(binner, np.arange(X.shape[1]))
     columns = search.new_columns(len(X))
     search.fill(X, 0, len(X), columns)
     return columns[:, : len(X)]

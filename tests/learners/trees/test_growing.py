@@ -15,7 +15,7 @@ import stagewise as sw
 from stagewise.learners.trees.binning import fit_binner
 from stagewise.learners.trees.bins import Layout
 from stagewise.learners.trees.learner import Shard
-from stagewise.learners.trees.team import TreeSettings, tree_team
+from stagewise.learners.trees.setup import TreeSettings, make_learners
 
 seeded = settings(derandomize=True, deadline=None, max_examples=40)
 
@@ -61,7 +61,7 @@ def naive_tree(X, g, h, s):
 def grown(X, g, h, s, weight=None, max_bins=255, level_counts=None):
     layout = Layout(fit_binner(X, None, level_counts, max_bins))
     shard = Shard(layout.bin_rows(X, [(0, len(g))])[0], np.arange(len(g)), np.ones(len(g), bool), weight)
-    (learner,) = tree_team(layout, [shard], s)
+    (learner,) = make_learners(layout, [shard], s)
     scores = np.zeros((1, len(g)))
     learner.add(learner.fit(g[None], h[None]), 1.0, scores)
     return scores[0]

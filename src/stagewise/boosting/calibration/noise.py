@@ -10,7 +10,7 @@ from stagewise.boosting.problem import Problem, RowNumbers
 from stagewise.boosting.trees import boost_trees, find_layout, mean_forest
 from stagewise.learners.matrices import Matrix, is_sparse
 from stagewise.learners.trees.forest import Forest
-from stagewise.learners.trees.team import TreeSettings
+from stagewise.learners.trees.setup import TreeSettings
 from stagewise.losses.poisson import PoissonLoss
 from stagewise.runtime.arrays import Array, expect
 from stagewise.storage.registry import record

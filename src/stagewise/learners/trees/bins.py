@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stagewise.learners.matrices import Matrix, blocks_of, is_sparse
+from stagewise.learners.trees.bin_search import BinSearch
 from stagewise.learners.trees.binning import Binner
-from stagewise.learners.trees.search import Search
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import kernel
 from stagewise.runtime.threads import parallel_map
@@ -63,7 +63,7 @@ class Layout:
         self.binner = binner
         order = np.lexsort((heights, binner.categorical))
         self.features = order[~np.isin(order, unused)]
-        self.search = Search(binner, self.features)
+        self.search = BinSearch(binner, self.features)
         self.heights = heights[self.features]
         self.groups = -(-len(self.features) // WIDTH)
         tallest = np.maximum.reduceat(self.heights, np.arange(0, len(self.features), WIDTH))

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stagewise.learners.trees import tree as fields
+from stagewise.learners.trees.bin_search import BinSearch
 from stagewise.learners.trees.binning import Binner
 from stagewise.learners.trees.bins import Layout
 from stagewise.learners.trees.predict_blocks import BLOCK, SCRATCH, find_block_leaves
-from stagewise.learners.trees.search import Search
+from stagewise.learners.trees.predict_rows import RowLayout, lay_out_for_rows, predict_rows
 from stagewise.learners.trees.tree import HIGH, LANE, LEFT, LOW, RIGHT, SLOT, SUBSET, Tree
-from stagewise.learners.trees.walking import Walk, prepare_walk, walk
 from stagewise.runtime.arrays import Array, expect, expect_within, for_kernel
 from stagewise.runtime.jit import kernel
 from stagewise.runtime.records import Cached
@@ -202,10 +202,10 @@ class Forest(Cached):
         return np.bincount(self.splits[:, LANE], self.gains, self.feature_count)
 
     @cached_property
-    def search(self) -> Search:
+    def search(self) -> BinSearch:
         """Bins the features that the trees use."""
         used = np.flatnonzero(np.bincount(self.splits[:, LANE], minlength=1))
-        return Search(self.binner, used if len(used) else np.zeros(1, np.intp))
+        return BinSearch(self.binner, used if len(used) else np.zeros(1, np.intp))
 
     @cached_property
     def linked_splits(self) -> Array:
@@ -222,15 +222,15 @@ class Forest(Cached):
         return _Compiled(self.linked_splits, *(for_kernel(array) for array in arrays))
 
     @cached_property
-    def walk(self) -> Walk | None:
-        """The trees laid out for `walking.walk`, unless they split categories."""
+    def row_layout(self) -> RowLayout | None:
+        """The trees laid out for `predict_rows`, unless they split categories."""
         largest = max(self.output_count, np.diff(self.starts).max(initial=0))
         if self.binner.categorical[self.search.features].any() or largest >= 2**16:
             return None
         splits = self.linked_splits.copy()
         compiled = self._compiled
         splits[:, LANE] = self.splits[:, LANE]
-        return prepare_walk(self.binner, splits, compiled.starts, compiled.values, self.outputs)
+        return lay_out_for_rows(self.binner, splits, compiled.starts, compiled.values, self.outputs)
 
     @cached_property
     def _block_cost(self) -> float:
@@ -245,7 +245,9 @@ class Forest(Cached):
             return False
         if len(X) > _FEW_ROWS and np.log2(np.diff(self.starts) + 1).sum() > self._block_cost:
             return False
-        return self.walk is not None and (len(X) <= _FEW_ROWS or self.walk.steps < self._block_cost)
+        return self.row_layout is not None and (
+            len(X) <= _FEW_ROWS or self.row_layout.steps < self._block_cost
+        )
 
     def chunks(self, X: Any, start: int, stop: int) -> Iterator[tuple[int, int, Array]]:
         """Bin some rows, a cacheful at a time: yield each chunk's bounds and its columns."""
@@ -261,12 +263,12 @@ class Forest(Cached):
         rows = X.shape[0]
         trees = len(self.outputs)
 
-        nodes = self.walk.nodes if self._goes_by_rows(X) and self.walk else None
+        nodes = self.row_layout.nodes if self._goes_by_rows(X) and self.row_layout else None
 
         def score(span: tuple[int, int]) -> None:
             if nodes is not None:
                 part = np.ascontiguousarray(scores[:, slice(*span)])
-                walk(nodes, X[slice(*span)], part)
+                predict_rows(nodes, X[slice(*span)], part)
                 scores[:, slice(*span)] = part
                 return
             scratch = np.empty((1, _SCRATCH), np.int32)

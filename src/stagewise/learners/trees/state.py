@@ -28,7 +28,7 @@ CONTROL = _record(
     "l1 l2 min_gain min_hessian max_step subsample category_smoothing top_weight "
     "top_gradient top_hessian gradient_unit hessian_unit",
 )
-"""One shard's settings and progress. `team.TreeSettings` and `fixed_point` explain the fields."""
+"""One shard's settings and progress. `setup.TreeSettings` and `fixed_point` explain the fields."""
 
 SPLIT_RECORD = _record("lane low high by_subset left_a left_b", "gain", ("subset", np.uint8, SUBSET_BYTES))
 """A split of a node, and the packed sums of the rows that it sends left."""

@@ -13,7 +13,7 @@ from stagewise.learners.trees.bins import Layout
 from stagewise.learners.trees.edges import find_edges
 from stagewise.learners.trees.forest import Forest
 from stagewise.learners.trees.learner import Shard
-from stagewise.learners.trees.team import TreeSettings, tree_team
+from stagewise.learners.trees.setup import TreeSettings, make_learners
 from stagewise.learners.trees.tree import LANE, VALUE, Tree
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.hashing import uniforms
@@ -135,7 +135,7 @@ class _Grower:
             Shard(part, numbers[span], active[span], None if plain else weight[span])
             for part, span in zip(bins, self._spans, strict=True)
         ]
-        self._learners = tree_team(layout, shards, settings, 1, fixed or settings.by_error)
+        self._learners = make_learners(layout, shards, settings, 1, fixed or settings.by_error)
         self._gradient = np.empty(len(weight))
         self._values = np.empty(len(weight))
 

@@ -89,7 +89,7 @@ def _bin_stored(values: Array, lanes: Array, tables: _Tables, bins: Array) -> No
         bins[i] = _any_bin(tables.edges, about[_COARSE], about[_FINE], values[i])
 
 
-class Search:
+class BinSearch:
     """Bins the chosen `features` of a matrix. Their positions in that list are called lanes."""
 
     def __init__(self, binner: Binner, features: Array) -> None:

@@ -53,7 +53,7 @@ class TreeSettings:
     seed: int = 0
 
 
-def tree_team(
+def make_learners(
     layout: Layout,
     shards: Sequence[Shard],
     settings: TreeSettings,

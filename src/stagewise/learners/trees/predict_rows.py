@@ -82,7 +82,7 @@ def _step(nodes: Array, at: Any, X: Array, row: int) -> Any:
 
 
 @kernel
-def walk(nodes: Array, X: Array, scores: Array) -> None:
+def predict_rows(nodes: Array, X: Array, scores: Array) -> None:
     """Add the trees to `scores`, of shape (outputs, rows), for the rows of a C-contiguous matrix."""
     one = np.uint64(1)
     for i in range(len(X)):
@@ -117,13 +117,15 @@ def walk(nodes: Array, X: Array, scores: Array) -> None:
                     scores[np.uint64(nodes[root + k].output), i] += nodes[leaf].value
 
 
-class Walk(NamedTuple):
+class RowLayout(NamedTuple):
     nodes: Array
     steps: int
     """For each row."""
 
 
-def prepare_walk(binner: Binner, splits: Array, starts: Array, values: Array, outputs: Array) -> Walk:
+def lay_out_for_rows(
+    binner: Binner, splits: Array, starts: Array, values: Array, outputs: Array
+) -> RowLayout:
     """Lay out trees whose `splits` are all on numbers, name features, and have LEFT and RIGHT."""
     roots = -(-len(outputs) // _ABREAST) * _ABREAST
     nodes = np.zeros(roots + 2 * len(splits) + 1, NODE)
@@ -133,4 +135,4 @@ def prepare_walk(binner: Binner, splits: Array, starts: Array, values: Array, ou
     nodes["first"][-1] = roots
     places = np.empty((np.diff(starts).max(initial=0) + 1, 2), np.int64)
     _lay_out(splits, starts, values, np.array(binner.edges), np.array(binner.edge_starts), places, nodes)
-    return Walk(nodes, _ABREAST * int(nodes["depth"][:roots].sum()))
+    return RowLayout(nodes, _ABREAST * int(nodes["depth"][:roots].sum()))
