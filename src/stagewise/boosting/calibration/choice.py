@@ -23,7 +23,7 @@ def corrected(result: Result, weight: Array, self_stopped: bool, threads: int) -
     loss = judges.problem.loss
     if not judges.total:
         return result
-    if loss.quantiles is not None:
+    if loss.quantiles is not None and result.importances.any():  # a constant is the targets' own quantile
         shift = quantile_shift(judges, result.scores)
     elif isinstance(loss, TweedieLoss) and self_stopped:
         shift = total_shift(result.model, judges.problem, weight, threads)
