@@ -80,7 +80,7 @@ def _frames(shape: tuple[int, ...]) -> tuple[Array, Array]:
     wanted = 8 * math.ceil(math.pow(values, 1 / len(shape)) / 8 - 1e-9)  # a quick length to transform
     window = np.ones(())
     for length in shape:
-        side = min(length, wanted)
+        side: int = min(length, wanted)
         window = np.multiply.outer(window, np.sin(np.pi * (np.arange(side) + 0.5) / side) ** 2)
     counts = [length // side for length, side in zip(shape, window.shape, strict=True)]
     total = math.prod(counts)
