@@ -78,11 +78,11 @@ def _frames(shape: tuple[int, ...]) -> tuple[Array, Array]:
     if len(shape) > 1:
         values = _MOST_FRAME_VALUES
     wanted = 8 * math.ceil(math.pow(values, 1 / len(shape)) / 8 - 1e-9)  # a quick length to transform
-    window = np.ones(())
+    window: Array = np.ones(())
     for length in shape:
-        side: int = min(length, wanted)
+        side = min(length, wanted)
         window = np.multiply.outer(window, np.sin(np.pi * (np.arange(side) + 0.5) / side) ** 2)
-    counts = [length // side for length, side in zip(shape, window.shape, strict=True)]
+    counts = [length // window.shape[axis] for axis, length in enumerate(shape)]
     total = math.prod(counts)
     chosen = np.linspace(0, total - 1, min(total, 1 + _MOST_VALUES // window.size)).astype(np.intp)
     corners = np.array(np.unravel_index(chosen, counts)) * np.array(window.shape)[:, None]
