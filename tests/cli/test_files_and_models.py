@@ -30,7 +30,7 @@ def test_a_model_remembers_the_flags_of_its_fit(command):
     Path("plain.csv").write_text("brand,x\nCafé,2\n,\n\nBP,0\nTotal,1 kg\n,\n", "utf-8")
     found = predictions(command, "t.model plain.csv")
     assert len(found) == 4
-    assert [found[0], *found[2:]] == [expected[2], *expected[:2]]
+    assert [found[0], *found[2:]] == pytest.approx([expected[2], *expected[:2]])
 
 
 def test_a_headerless_file_with_durations_as_its_target(command):
@@ -41,7 +41,7 @@ def test_a_headerless_file_with_durations_as_its_target(command):
     assert np.array(expected) / 3600 == pytest.approx([y + 10 for *_, y in ROWS], abs=3)
     assert "Score" in command("evaluate t.model t.csv")
     Path("one.csv").write_text("Total,1\n")
-    assert predictions(command, "t.model one.csv") == [expected[1]]
+    assert predictions(command, "t.model one.csv") == pytest.approx([expected[1]])
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet"])

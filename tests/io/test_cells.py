@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from pyarrow import chunked_array
 
 from stagewise.io.files import TableFile, read_table
-from stagewise.io.spellings import Spelling
 from stagewise.io.survey import Habits
+from stagewise.tables.spellings import Spelling
 
 
 def column(*cells):
@@ -74,7 +74,9 @@ FORMS = {"%d.%m.%Y %H:%M:%S.%f": "dmy", "%B %d, %Y %I:%M:%S.%f %p": "mdy", "%Y/%
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
-@given(st.datetimes(dt.datetime(1000, 1, 1)), st.sampled_from(list(FORMS)), st.timedeltas(span(-999), span(999)))
+@given(
+    st.datetimes(dt.datetime(1000, 1, 1)), st.sampled_from(list(FORMS)), st.timedeltas(span(-999), span(999))
+)
 def test_dates_and_durations_read_back(moment, form, duration):
     assert Spelling(FORMS[form]).parse(chunked_array([[moment.strftime(form)]])).to_pylist() == [moment]
     assert Spelling("duration").parse(chunked_array([[str(duration)]])).to_pylist() == [duration]

@@ -67,7 +67,9 @@ def test_json_cells_stay_as_typed(tmp_path, batch_size):
 def test_parts_may_have_different_categories(tmp_path, ordered):
     parts = [["a", "b"], [f"c{n}" for n in range(300)], [None]]
     for number, levels in enumerate(parts):
-        pd.DataFrame({"x": pd.Categorical(levels, ordered=ordered)}).to_parquet(tmp_path / f"{number}.parquet")
+        pd.DataFrame({"x": pd.Categorical(levels, ordered=ordered)}).to_parquet(
+            tmp_path / f"{number}.parquet"
+        )
     assert read_table(tmp_path)["x"].to_pylist() == sum(parts, [])
 
 
@@ -75,7 +77,10 @@ def test_a_glob_keeps_the_columns_of_the_folders_that_it_varies(tmp_path):
     for year in 2023, 2024:
         (folder := tmp_path / "run=1" / f"year={year}").mkdir(parents=True)
         (folder / "part.csv").write_text("x\n1\n")
-    assert read_table(tmp_path / "run=1" / "year=*" / "*.csv").to_pydict() == {"x": [1, 1], "year": [2023, 2024]}
+    assert read_table(tmp_path / "run=1" / "year=*" / "*.csv").to_pydict() == {
+        "x": [1, 1],
+        "year": [2023, 2024],
+    }
 
 
 def test_old_timestamps_reach_the_year_9999(tmp_path):

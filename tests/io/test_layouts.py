@@ -28,7 +28,7 @@ def lines(*rows):
         ["AAT_ECOLI,0.49,0.29", "ACEA_ECOLI,0.07,0.40", "ACEK_ECOLI,0.56,0.10"],
         ["vhigh,low,unacc", "vhigh,med,unacc", "low,low,acc"],
         ["2024-01-01,5,?", "2024-01-02,7,3", "2024-01-03,4,1"],
-        ["7,,,,a", "1,2,3,4,a", "5,6,7,8,b"],
+        ["7,,,,a", "1,2,6,4,a", "5,6,7,8,b", "2,1,3,3,a"],
         [",2.5,3", "1,2.25,4", "5,6.5,7"],
         ["39, State-gov, 77516, <=50K", "50, Private, 83311, <=50K", "38, Private, 215646, >50K"],
     ],
@@ -107,6 +107,7 @@ def test_aligned_columns_without_a_header_keep_quoted_spaces(read):
         ["full name", "Ann Lee", "Bo Ek"],
         ["address", "12 Main St", "4 High Rd"],
         ["date of birth", "25 Mar 2024", "1 Apr 2020"],
+        ["phone", "555 1234 10", "555 7654 22"],
         ["price", "1 234", "2 500"],
         ["max power", "74 bhp", "90 bhp"],
         ["full name\tmax power", "Ann Lee\t74 bhp", "Bo Ek\t90 bhp"],
@@ -116,6 +117,11 @@ def test_aligned_columns_without_a_header_keep_quoted_spaces(read):
 )
 def test_spaces_inside_cells_separate_nothing(read, rows):
     assert list(read(lines(*rows))) == rows[0].split("\t")
+
+
+def test_quotes_after_spaces_leave_other_quoted_cells_alone(read):
+    table = read('a, b\n"good,", "x, y"\n"""so"" ""so""", z\n')
+    assert table == {"a": ["good,", '"so" "so"'], "b": ["x, y", "z"]}
 
 
 def test_short_rows_are_missing_and_counted(read, batch_size, caplog):
@@ -165,4 +171,6 @@ def test_any_ragged_rows_read_as_python_reads_them(tmp_path_factory, rows, size)
     path.write_bytes(text.getvalue().encode())
     with patch.multiple(streams, BLOCK_BYTES=size, BATCH_BYTES=2 * size):
         table = read_table(path, ReadOptions(separator=",", header=1, skip_rows=0))
-    assert [list(row.values()) for row in table.to_pylist()] == [(row + [None] * 2)[:3] for row in rows if row]
+    assert [list(row.values()) for row in table.to_pylist()] == [
+        (row + [None] * 2)[:3] for row in rows if row
+    ]

@@ -21,7 +21,9 @@ from stagewise.runtime.notes import note
 
 _HEAD_CHARACTERS = 2**18
 _LEAST_HEAD_LINES = 5
-_COLUMNS_PER_BLOCK = 200  # each column has a fixed cost in each block, so a wide file takes larger blocks
+_LONGEST_FOOTER = 20  # lines
+_LARGEST_BLOCK = 2**25
+_COLUMNS_PER_BLOCK = 1600  # each column has a fixed cost in each block, so a wide file takes larger blocks
 _INSIDE_QUOTES = r'[^"]*+(?:""[^"]*+)*+'
 
 
@@ -30,14 +32,15 @@ class _OpenQuoteError(ValueError):
 
 
 class _Cells(NamedTuple):
-    """The rows of a block, and counts of its irregular lines."""
+    """The rows of a block, and its irregular lines."""
 
     table: pa.Table
     blank_lines: int = 0
     short_rows: int = 0
     first_short: str = ""
     """A sentence on the first short row."""
-    ends_short: bool = False
+    short_ending: tuple[int, ...] = ()
+    """The numbers of cells in the short rows with which the block ends."""
 
 
 class Delimited:
@@ -65,16 +68,18 @@ class Delimited:
         blank_lines = 0
         short_rows = 0
         first_short = ""
-        ends_short = False
+        ending: tuple[int, ...] = ()
         for batch in self._parsed_batches():
             for cells in batch:
                 blank_lines += cells.blank_lines
                 short_rows += cells.short_rows
                 first_short = first_short or cells.first_short
-                ends_short = cells.ends_short if len(cells.table) else ends_short
+                all_short = len(cells.short_ending) == len(cells.table)
+                ending = (ending + cells.short_ending if all_short else cells.short_ending)[-_LONGEST_FOOTER:]
             yield pa.concat_tables(cells.table for cells in batch)
-        if short_rows == 1 and ends_short:
-            raise ValueError(f"{first_short} The file may have been cut off.")
+        is_footer = set(ending) == {1} and len(self.schemas[0]) > 2
+        if short_rows == len(ending) and (short_rows == 1 or is_footer):
+            raise ValueError(f"{first_short} The file may have been cut off, or end in remarks.")
         if short_rows:
             note(f"{short_rows:,} row(s) lack their last cells, which count as missing. {first_short}")
         if blank_lines:
@@ -82,7 +87,7 @@ class Delimited:
 
     def _parsed_batches(self) -> Iterator[list[_Cells]]:
         """Blocks are parsed as if each began a row. One that does not is parsed again with the one before."""
-        size = min(streams.BLOCK_BYTES * (1 + len(self.schemas[0]) // _COLUMNS_PER_BLOCK), LONGEST_LINE)
+        size = min(streams.BLOCK_BYTES * (1 + len(self.schemas[0]) // _COLUMNS_PER_BLOCK), _LARGEST_BLOCK)
         blocks = streams.read_blocks(self.path, self.encoding, size, self._skipped)
         unfinished = None
         for batch in streams.parse_in_batches(self._parse, blocks, size):
@@ -114,7 +119,7 @@ class Delimited:
         if self._aligned:
             return unaligned(data.decode()).encode()
         if self._padded and b' "' in data:
-            quoted = rf'(?<![^{re.escape(self._delimiter)}\n]) *+("{_INSIDE_QUOTES})'
+            quoted = rf'(?<![^{re.escape(self._delimiter)}\n]) *+("{_INSIDE_QUOTES}"?)'
             return re.sub(quoted.encode(), rb"\1", data)
         return data
 
@@ -172,13 +177,15 @@ class Delimited:
         ]
         if not short:
             return _Cells(table, blank_lines)
-        ends_short = short[-1].number == places.max()
-        return _Cells(table, blank_lines, len(short), self._describe(short[0], block), ends_short)
+        last_whole = np.setdiff1d(places, [row.number for row in short]).max(initial=0)
+        ending = tuple(row.actual_columns for row in short if row.number > last_whole)
+        return _Cells(table, blank_lines, len(short), self._describe(short[0], block), ending)
 
     def _at_full_width(self, row: arrow_csv.InvalidRow, block: Block) -> str:
         """Add the cells that a row leaves off, or take away empty ones past the last column."""
         extra = row.actual_columns - row.expected_columns
-        if extra < 0 and not self._aligned:  # between aligned columns, any cell may be the absent one
+        is_comment = row.text.startswith(("# ", "##", "//"))
+        if extra < 0 and not is_comment and not self._aligned:  # if aligned, any cell may be the absent one
             return row.text + self._delimiter * -extra
         kept, *others = row.text.rsplit(self._delimiter, abs(extra))
         if extra < 0 or any(cell.strip() not in ("", '""') for cell in others):

@@ -14,6 +14,8 @@ Row = Sequence[str]
 HEAD_ROWS = 200
 MOST_COLUMNS = 200_000
 _JUDGED_COLUMNS = 100  # enough to tell names from data
+_JUDGED_CELLS = 40  # enough to tell numbers from words
+_MOST = 0.75  # a share that allows for a few odd cells
 _DEEPEST_HEADER = 4  # three levels of names and the name of an index
 NUMBER = re.compile(r"\s*[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?\s*")
 _VALUE = re.compile(r"[-+−(]?[$€£]?\.?\d([-+\d.,:/ %)]|[eET][-+\d]|Z$)*")  # a number, a date or a time
@@ -56,7 +58,46 @@ def find_header(head: Sequence[Row], options: ReadOptions) -> Header:
     rows = [[cell.strip() for cell in head[position]] for position in positions]
     missing = {"", *MISSING, *map(str.lower, options.missing)}
     judged = [["" if cell.lower() in missing else cell for cell in row[:_JUDGED_COLUMNS]] for row in rows]
+    top, depth = _locate(rows, judged, options)
+    first = _quoted(rows[top])
+    body = rows[top + depth :]
 
+    remarks = []
+    if options.skip_rows:
+        remarks.append(f"Skipped the first {options.skip_rows} line(s), as --skip-rows says.")
+    if top:
+        remarks.append(f"Skipped {top} line(s) above the header, starting with {_quoted(rows[0])}.")
+    if depth == 0:
+        if options.header is None:
+            remarks.append(
+                f"The first row, {first}, is read as data, and the columns are called column1 and so on. "
+                "If it is the header, pass --header 1."
+            )
+        return Header(unique_names([""] * max(len(body[0]), usual_width(body))), positions[top], remarks)
+
+    names = _joined(rows[top : top + depth])
+    start = positions[top + depth - 1] + 1 if body else len(head)
+    if depth > 1 and body:
+        remarks.append(f"Joined {depth} header rows into names such as {names[-1]!r}.")
+        start = positions[top + depth]  # in a sheet, pandas leaves an empty row under such a header
+    elif options.header is None and _starts_with_units(body, missing):
+        remarks.append(f"Skipped a row of units under the header: {_quoted(body[0])}.")
+        start = positions[top + depth] + 1
+    elif options.header is None and _reads_as_data(judged[top], judged[top + 1 :]):
+        remarks.append(f"The row {first} is read as the header. If it is data, pass --header 0.")
+
+    if body and all(len(row) == len(names) + 1 for row in body):
+        if not any(row[-1] for row in body):  # each row ends in a separator
+            names.append("")
+        elif len({row[0] for row in body}) == len(body):  # R writes row labels under no name
+            remarks.append("Each row has one cell more than the header, so its first cell is its label.")
+            names.insert(0, "")
+    advice = " If the header has several rows, or none, pass their number to --header."
+    return Header(unique_names(names, advice), start, remarks)
+
+
+def _locate(rows: Sequence[Row], judged: Sequence[Row], options: ReadOptions) -> tuple[int, int]:
+    """Count the titles and the rows of names. In `judged`, the marks of missing values are empty cells."""
     counted_from_top = options.skip_rows is not None or (options.header or 0) > 1
     top = 0 if counted_from_top else _count_titles(rows)
     depth = _header_depth(judged[top:]) if options.header is None else options.header
@@ -64,39 +105,7 @@ def find_header(head: Sequence[Row], options: ReadOptions) -> Header:
         if options.header is None and not _reads_as_data(judged[top - 1], judged[top:]):
             break
         top -= 1
-    body = rows[top + depth :]
-    remarks = [f"Skipped {top} line(s) above the table, starting with {_quoted(rows[0])}."] if top else []
-    if options.skip_rows:
-        remarks.append(f"Skipped the first {options.skip_rows} line(s), as --skip-rows says.")
-
-    if depth == 0:
-        if options.header is None:
-            remarks.append(
-                f"The first row, {_quoted(rows[top])}, is read as data, and the columns are called column1 "
-                "and so on. If it is the header, pass --header 1."
-            )
-        return Header(unique_names([""] * max(len(body[0]), usual_width(body))), positions[top], remarks)
-
-    names = _joined(rows[top : top + depth])
-    last = top + depth - 1
-    if depth > 1:
-        remarks.append(f"Joined {depth} header rows into names such as {names[-1]!r}.")
-    elif options.header is None and len(body) > 2 and _holds_units(body[0], body[1:], missing):
-        remarks.append(f"Skipped a row of units under the header: {_quoted(body[0])}.")
-        last += 1
-    elif options.header is None and _reads_as_data(judged[top], judged[top + 1 :]):
-        remarks.append(f"The row {_quoted(rows[top])} is read as the header. If it is data, pass --header 0.")
-    if body and all(len(row) == len(names) + 1 for row in body):
-        if not any(row[-1] for row in body):
-            names.append("")
-        elif len({row[0] for row in body}) == len(body):  # R writes row labels under no name
-            remarks.append("Each row has one cell more than the header, so its first cell is its label.")
-            names.insert(0, "")
-    advice = " If the header has several rows, or none, pass their number to --header."
-    start = positions[last] + 1 if body else len(head)
-    if depth > 1 and body:  # in a sheet, pandas leaves an empty row under such a header
-        start = positions[last + 1]
-    return Header(unique_names(names, advice), start, remarks)
+    return top, depth
 
 
 def _quoted(row: Row) -> str:
@@ -111,7 +120,7 @@ def _count_titles(rows: Sequence[Row]) -> int:
     """A header names most columns, or all but the row labels. A title fills few."""
     filled = [{column for column, cell in enumerate(row) if cell} for row in rows]
     used = set().union(*filled) & set(range(usual_width(rows))) or {0}
-    full = (len(columns) >= 0.75 * len(used) or used - columns == {min(used)} for columns in filled)
+    full = (len(columns) >= _MOST * len(used) or used - columns == {min(used)} for columns in filled)
     top = next((position for position, is_full in enumerate(full) if is_full), 0)
     if top and any(map(NUMBER.fullmatch, rows[top])):  # this is data, so the header may have gaps
         fullest = max(range(top), key=lambda position: len(filled[position]))
@@ -127,7 +136,9 @@ def _columns(rows: Sequence[Row]) -> list[list[str]]:
 
 
 def _holds_values(column: Row) -> bool:
-    return sum(bool(_VALUE.fullmatch(cell)) for cell in column) > 0.75 * len(column)
+    """Whether most cells are numbers, dates or times."""
+    cells = column[:_JUDGED_CELLS]
+    return sum(bool(_VALUE.fullmatch(cell)) for cell in cells) > _MOST * len(cells)
 
 
 def _over_values(row: Row, below: Sequence[Row]) -> list[bool]:
@@ -178,14 +189,15 @@ def _is_data(first: Row, below: Sequence[Row]) -> bool:
         return 2 * recurring > len(words) > 1
     if recurring:
         return True
-    if any(2 * len(set(column)) < len(column) for _, column in words):  # it is none of a few levels
-        return False
     values = [(cell, column) for cell, column in pairs if _holds_values(column)]
-    in_range = sum(_is_in_range(cell, column) for cell, column in values)
-    return 2 * in_range > len(values) and not _are_labels([cell for cell, _ in values])
+    if all(cell.isdecimal() for cell, _ in values):  # whole numbers make likelier names than fractions do
+        among_few_levels = any(2 * len(set(column)) < len(column) for _, column in words)
+        if among_few_levels or _are_labels([int(cell) for cell, _ in values]):
+            return False
+    return 2 * sum(_is_in_range(cell, column) for cell, column in values) >= len(values)
 
 
-def _digits(cell: str) -> str:
+def _form(cell: str) -> str:
     return re.sub(r"\d+", "0", cell)
 
 
@@ -195,16 +207,13 @@ def _is_in_range(cell: str, column: Row) -> bool:
         number = float(cell)
         others = [float(other) for other in column if _VALUE.fullmatch(other)]
     except ValueError:
-        return _digits(cell) in map(_digits, column)
+        return _form(cell) in map(_form, column)
     span = max(others) - min(others)
     return min(others) - span <= number <= max(others) + span
 
 
-def _are_labels(cells: Row) -> bool:
-    """Whether these are years, or whole numbers that count up or down in even steps."""
-    if not all(cell.isascii() and cell.isdigit() for cell in cells):
-        return False
-    numbers = list(map(int, cells))
+def _are_labels(numbers: list[int]) -> bool:
+    """Whether these are years, or count up or down in even steps."""
     steps = {later - earlier for earlier, later in pairwise(numbers)}
     years = all(1900 <= number <= 2100 for number in numbers)
     return years or steps == {1} or (len(numbers) > 2 and len(steps) == 1 and steps != {0})
@@ -232,8 +241,11 @@ def _joined(rows: Sequence[Row]) -> list[str]:
     return names
 
 
-def _holds_units(row: Row, below: Sequence[Row], missing: set[str]) -> bool:
-    """Whether a row has no number, and short words such as kg only in columns that hold numbers."""
+def _starts_with_units(body: Sequence[Row], missing: set[str]) -> bool:
+    """Whether the first row has no number, and short words such as kg only in columns that hold numbers."""
+    if len(body) < 3:
+        return False
+    row, *below = body
     words = {column: cell for column, cell in enumerate(row) if cell.lower() not in missing}
     if len(row) < 2 or not words or not all(map(_UNIT.fullmatch, words.values())):
         return False

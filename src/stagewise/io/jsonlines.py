@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from functools import partial
+from functools import partial, reduce
 from itertools import chain, groupby
 from pathlib import Path
 
@@ -54,24 +54,30 @@ class JsonLines:
         if first.data.lstrip().startswith(b"["):
             yield _from_objects(json.loads(b"".join(block.data for block in chain([first], blocks))))
             return
-        table = _parse(first)
+        (table,) = _joined([(first, _parse(first))])
         yield table
         parse = partial(_parse, text_keys=[field.name for field in table.schema if field.type == pa.string()])
         for batch in streams.parse_in_batches(parse, blocks, streams.BLOCK_BYTES):
-            for _, alike in groupby((future.result() for _, future in batch), lambda table: table.schema):
-                yield pa.concat_tables(alike)
+            yield from _joined([(block, future.result()) for block, future in batch])
+
+
+def _joined(parsed: list[tuple[Block, pa.Table]]) -> Iterator[pa.Table]:
+    """One table for each run of blocks with the same types. Python reads again what Arrow has rounded."""
+    for _, run in groupby(parsed, lambda pair: pair[1].schema):
+        blocks, tables = zip(*run, strict=True)
+        table = pa.concat_tables(tables)
+        ranges = (pc.min_max(column) for column in table.columns if column.type == pa.float64())
+        if any(abs(end.as_py() or 0) >= _LARGEST_EXACT for ends in ranges for end in ends.values()):
+            table = _parse_with_python(reduce(Block.followed_by, blocks))
+        yield table
 
 
 def _parse(block: Block, text_keys: list[str] | None = None) -> pa.Table:
     """Arrow parses many times as fast as Python, but takes no key with both numbers and text."""
     try:
-        table = _parse_with_arrow(block, text_keys or [])
+        return _parse_with_arrow(block, text_keys or [])
     except pa.ArrowInvalid:
         return _parse_with_python(block)
-    for column in table.columns:
-        if column.type == pa.float64() and (pc.max(pc.abs(column)).as_py() or 0) > _LARGEST_EXACT:
-            return _parse_with_python(block)
-    return table
 
 
 def _parse_with_arrow(block: Block, text_keys: list[str]) -> pa.Table:

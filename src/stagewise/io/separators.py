@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from stagewise.io.header import NUMBER, Row, is_blank, usual_width
 from stagewise.io.options import SPACES
-from stagewise.tables.spellings import Spelling
+from stagewise.tables.numbers import find_unit
+from stagewise.tables.spellings import MISSING, Spelling
 
 NO_SEPARATOR = "\x1f"
 """A control character that no ordinary file holds."""
@@ -37,8 +38,7 @@ def find_separator(lines: list[str]) -> str:
     present = [separator for separator in "\t;|," if any(separator in line for line in lines)]
     scores = {separator: _regularity(_rows(lines, separator), separator) for separator in present}
     best = max(scores, key=scores.__getitem__) if any(scores.values()) else NO_SEPARATOR
-    may_be_aligned = best in (NO_SEPARATOR, "\t") or scores[best] < 1
-    return SPACES if may_be_aligned and _is_aligned(lines, best) else best
+    return SPACES if _is_aligned(lines, best) else best
 
 
 def _rows(lines: list[str], separator: str) -> list[Row]:
@@ -60,28 +60,55 @@ def _regularity(rows: list[Row], separator: str) -> float:
 
 def _is_aligned(lines: list[str], rival: str) -> bool:
     """Whether spaces cut the lines evenly, and bring out columns that the `rival` separator leaves joined."""
+    rival_rows = _rows(lines, rival)
+    if len(rival_rows) < 2 or _is_plain_csv(rival_rows, rival):
+        return False
     rows = _rows(lines, SPACES)
-    if len(rows) < 2 or (width := usual_width(rows)) == 1:
+    width = usual_width(rows)
+    lower_half = rows[len(rows) // 2 :]  # surely below titles and header
+    if width == 1 or any(len(row) != width for row in lower_half[:-1]):
         return False
-    body = rows[len(rows) // 2 :]  # surely below titles and header
-    if any(len(row) != width for row in body[:-1]) or any(
-        cell.endswith(tuple(",;|")) for cell in body[0][:-1]
-    ):
+    rival_columns = list(zip(*rival_rows[-len(lower_half) :], strict=False))
+    spaced = [column for column in rival_columns if re.search("[ \t]", "".join(column))]
+    if all(map(_reads_as_values, spaced)):
         return False
-    rival_rows = _rows(lines, rival)[-len(body) :]
-    if rival == "\t" and any(len(row) >= width for row in rival_rows):
+
+    numbers = sum(map(_holds_numbers, zip(*lower_half, strict=False)))
+    if rival == "\t":
+        gained = numbers - sum(map(_holds_numbers, rival_columns))
+        padded = "  " in "".join(spaced[0]) or any(map(NUMBER.fullmatch, rows[0]))
+        return gained >= 2 and len(rows[0]) == width and padded
+    # A lone column of addresses or telephone numbers is cut evenly too, but its header is not.
+    quoted = bool(re.search(r'"[ \t]+"', "".join(lines[:3])))
+    row_labels = len(rows[0]) == width - 1 and (quoted or (width > 2 and numbers >= 2))  # as R writes them
+    if len(rows[0]) == width or row_labels:
+        return numbers > 0 or quoted
+    has_header = len(rows[1]) == width and not any(map(NUMBER.fullmatch, rows[1]))
+    return numbers >= 2 and (has_header or len(rows[0]) > 2 or lines[0].startswith("#"))  # under a title
+
+
+def _is_plain_csv(rows: list[Row], separator: str) -> bool:
+    """Whether a comma, semicolon or bar cuts the rows below any titles evenly, and is no decimal mark."""
+    width = usual_width(rows)
+    if separator == "\t" or width == 1:
         return False
-    numbers = sum(all(map(NUMBER.fullmatch, column)) for column in zip(*body, strict=False))
-    joined = [column for column in zip(*rival_rows, strict=False) if not _reads_as_values(column)]
-    freed = numbers - (usual_width(rival_rows) - len(joined))
-    if rival != NO_SEPARATOR:
-        return numbers >= 2 and freed >= 1 and (rival != "\t" or len(rows[0]) == width)
-    quoted = all(re.search(r'"[ \t]+\S|\S[ \t]+"', line) for line in lines[:3] if line.strip())
-    under_header = len(rows[0]) == width or (quoted and len(rows[0]) == width - 1)
-    return bool(joined) and (numbers >= 2 or (under_header and (numbers > 0 or quoted)))
+    first = next(position for position, row in enumerate(rows) if len(row) == width)
+    decimal_commas = first > 0 and re.search(r"\d,\d", separator.join(rows[first])) and separator == ","
+    return not decimal_commas and all(len(row) > 1 for row in rows[first:])
+
+
+def _holds_numbers(column: Row) -> bool:
+    filled = [cell for cell in column if cell.lower() not in MISSING]
+    return bool(filled) and all(map(NUMBER.fullmatch, filled))
 
 
 def _reads_as_values(column: Row) -> bool:
     """Whether each cell is one number, date or duration, though it may hold spaces."""
     text = pa.chunked_array([column])
-    return any(Spelling(name).try_parse(text) is not None for name in (".", ",", "dmy", "mdy", "duration"))
+    unit = find_unit(list(column), certain=False)
+    spellings = [
+        Spelling(".", unit=unit),
+        Spelling(",", unit=unit),
+        *map(Spelling, ("dmy", "mdy", "duration")),
+    ]
+    return any(spelling.try_parse(text) is not None for spelling in spellings)

@@ -1,7 +1,10 @@
 """Batches that have been parsed once, kept so that they can be read again cheaply."""
 
+import math
+import os
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import IO
 
 import numpy as np
@@ -10,7 +13,7 @@ import pyarrow as pa
 from stagewise.runtime.arrays import Array
 
 MEMORY_BYTES = 2**27
-_MOST_RUNS = 64
+_MOST_RUNS = 64  # a sort holds about one in this many rows at a time
 
 
 class Spool:
@@ -49,9 +52,10 @@ class Spool:
                 ) from None
 
     def _spill(self) -> None:
-        self._file = file = self._file or tempfile.TemporaryFile()
+        self._file = self._file or tempfile.TemporaryFile()
+        file = self._file
         for table in self._tables:
-            start = file.seek(0, 2)
+            start = file.seek(0, os.SEEK_END)
             with pa.ipc.new_stream(file, table.schema) as writer:
                 writer.write_table(table)
             self._spans.append((start, file.tell() - start))
@@ -79,27 +83,29 @@ class Spool:
     def clear(self) -> None:
         if self._file is not None:
             self._file.close()
-        self._tables, self._spans, self._file, self._bytes = [], [], None, 0
+        self._file = None
+        self._tables = []
+        self._spans = []
+        self._bytes = 0
 
 
 def sort_batches(batches: Iterable[pa.Table], keys: Array, target: Spool) -> None:
-    """Append the rows to `target` in the stable order of `keys`, holding only a small share of them."""
+    """Append the rows to `target` in the stable order of `keys`. Arrow's own sort holds them all, twice.
+
+    Each row is dealt to the run of places in which it belongs, and then each run is put in order.
+    """
     places = np.empty(len(keys), np.int64)
     places[np.argsort(keys, kind="stable")] = np.arange(len(keys))
-    scratch, start, length = Spool(), 0, 0
-    runs: list[list[int]] = [[] for _ in range(_MOST_RUNS)]  # each run's parts in `scratch`
+    pieces = Spool()
+    pieces_of_run = defaultdict(list)
+    run_length = 0
     for batch in batches:
-        length = length or max(len(batch), -(-len(keys) // _MOST_RUNS))
-        own, start = places[start : start + len(batch)], start + len(batch)
-        owners = own // length
-        for run in np.unique(owners).tolist():
-            rows = np.flatnonzero(owners == run)
-            runs[run].append(len(scratch))
-            scratch.append(batch.take(rows).add_column(0, "", pa.array(own[rows])))
-    for parts in filter(None, runs):
-        target.append(_in_place_order([scratch[number] for number in parts]))
-
-
-def _in_place_order(parts: Sequence[pa.Table]) -> pa.Table:
-    table = pa.concat_tables(parts)
-    return table.remove_column(0).take(np.argsort(table.column(0).to_numpy()))
+        run_length = run_length or max(len(batch), math.ceil(len(keys) / _MOST_RUNS))
+        own_places, places = np.split(places, [len(batch)])
+        runs = own_places // run_length
+        for run in np.unique(runs):
+            pieces_of_run[run].append(len(pieces))
+            pieces.append(batch.add_column(0, "", pa.array(own_places)).filter(runs == run))
+    for run in sorted(pieces_of_run):
+        rows = pa.concat_tables(pieces[number] for number in pieces_of_run[run])
+        target.append(rows.remove_column(0).take(np.argsort(rows.column(0).to_numpy())))

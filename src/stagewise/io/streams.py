@@ -18,7 +18,7 @@ import pyarrow as pa
 from stagewise.io.options import UTF8
 from stagewise.io.paths import split_suffix
 
-BLOCK_BYTES = 2**20  # small enough to stay in a core's cache while it is parsed
+BLOCK_BYTES = 2**22  # one thread's share; smaller blocks cost more in calls and in fresh memory
 BATCH_BYTES = 2**24  # large enough that the work for each column is not mostly calls
 LONGEST_LINE = 2**26
 
@@ -82,7 +82,8 @@ def read_blocks(path: Path, encoding: str | None, size: int, skipped: int = 0) -
             read_line(stream)
         first_line = skipped + 1
         while text := stream.read(size):
-            text += read_line(stream).removesuffix("\n") + "\n" if text[-1] != "\n" else ""
+            if not text.endswith("\n"):
+                text += read_line(stream).removesuffix("\n") + "\n"
             data = text.encode()
             lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
             yield Block(data, first_line, lines)
@@ -93,7 +94,7 @@ def parse_in_batches(
     parse: Callable[[Block], Parsed], blocks: Iterator[Block], size: int
 ) -> Iterator[list[tuple[Block, Future[Parsed]]]]:
     """Parse blocks of `size` bytes on Arrow's number of threads, and yield about `BATCH_BYTES` at a time."""
-    count = max(1, BATCH_BYTES // size)
+    count = max(2, BATCH_BYTES // size)
     while True:
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
             batch = [(block, pool.submit(parse, block)) for block in islice(blocks, count)]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from stagewise.io.options import ReadOptions
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.notes import note
-from stagewise.tables.numbers import find_unit, holds
+from stagewise.tables.numbers import FEW_LEVELS, find_unit, holds
 from stagewise.tables.spellings import MISSING, Spelling, tidy
 from stagewise.tables.times import offset_samples
 from stagewise.tables.zones import find_zone
@@ -46,7 +46,6 @@ _SHAPES = {
 _WITH_UNIT = re.compile(r"-?\d[\d.,]* ?([^\d\s.,]{1,8})")
 _FRACTION = re.compile(r"\.(\d\d?|\d{4,})$")  # a point that cannot mark thousands
 _SAMPLE = 200
-_FEW_LEVELS = 12  # with fewer different numbers, a column such as 0, 1, 2, 3+ is a category
 _NEARLY_ALL = 0.85
 
 
@@ -102,13 +101,11 @@ class Survey:
         if self.refusal:
             return text
         while (values := self._attempt(text, self._candidates[0], start)) is None:
-            if self._candidates[0] in _NUMBERS and self._seeks_unit:
-                self._seeks_unit = False
+            if self._candidates[0] in _NUMBERS and self._seeks_unit and self._unit is None:
                 self._unit = find_unit(self._sample(text), certain=self.kind is not None)
                 if self._unit:
                     del self._failures[self._candidates[0]]
                     continue
-                self._seeks_unit = True
             if len(self._candidates) == 1:
                 self.refusal = self._name_odd_cell(str(self.kind))
                 return text
@@ -127,7 +124,7 @@ class Survey:
     def _attempt(self, text: pa.ChunkedArray, name: str, start: int) -> pa.Array | pa.ChunkedArray | None:
         spelling = self._spelling(name)
         # A wrong spelling is slow to fail on a long column, so its first cells go ahead.
-        hopeless = start == 0 and len(text) > 5 * _SAMPLE and spelling.try_parse(text[:_SAMPLE]) is None
+        hopeless = start == 0 and len(text) > 5 * _SAMPLE and spelling.try_parse(text[:16]) is None
         values = None if hopeless else spelling.try_parse(text)
         if values is None:
             self._failures[name] = (start, text)
@@ -211,7 +208,7 @@ class Survey:
         units = [match[1] for cell in cells if (match := _WITH_UNIT.fullmatch(cell))]
         counts["number"] += max(map(units.count, set(units)), default=0)
         kind = max(counts, key=counts.__getitem__)
-        if counts[kind] >= max(_FEW_LEVELS, _NEARLY_ALL * len(cells)):
+        if counts[kind] >= max(FEW_LEVELS, _NEARLY_ALL * len(cells)):
             self.refusal = f"{self._name_odd_cell(kind)} If the column is a category, pass --categorical."
         elif counts[kind] > len(cells) / 2:
             note(f"{self._name_odd_cell(kind)} The column is read as text.")
@@ -226,7 +223,7 @@ class Survey:
         found = []
         for name in self._failures.keys() & _CANDIDATES[kind]:
             start, text = self._failures[name]
-            row = replace(self._spelling(name), zone=None).first_unreadable(text)
+            row = self._spelling(name).first_unreadable(text)
             found.append((start + row + 1, text[row].as_py()))
         row, cell = max(found)
         noun = _NOUNS[kind] + (f" in {self._unit}" if self._unit and _NOUNS[kind] == "a number" else "")

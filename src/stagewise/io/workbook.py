@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 import pyarrow as pa
@@ -25,6 +26,14 @@ _UNCOMPUTED = re.compile(
 _TYPED_DATE = re.compile(r"\s*\d\d?[-/.]\d\d?[-/.]\d{2,4}\b")
 
 
+class _Sheet(NamedTuple):
+    name: str
+    all_names: list[str]
+    cells: list[list[object]]
+    corner: _Place
+    """Where the first of the `cells` is."""
+
+
 def sheet_names(path: Path) -> list[str]:
     """The sheets of a workbook, or none if it is damaged."""
     calamine = require("python_calamine", "excel")
@@ -39,46 +48,35 @@ class Workbook:
     separator: str | None = None
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
-        calamine = require("python_calamine", "excel")
-        mergeable = path.suffix.lower() != ".ods"
-        try:
-            with path.open("rb") as file:
-                book = calamine.CalamineWorkbook.from_filelike(file)
-            sheets = book.sheet_names
-            if options.sheet not in (None, *sheets):
-                raise ValueError(f"It has no sheet {options.sheet!r}. Its sheets are {listing(sheets)}.")
-            sheet = book.get_sheet_by_name(options.sheet or sheets[0], load_merged_cells=mergeable)
-            cells = sheet.to_python()
-        except calamine.CalamineError as error:
-            raise ValueError(f"It is not a readable workbook: {error}") from None
-        corner = sheet.start or (0, 0)
-        _fill_merged(cells, corner, sheet.merged_cell_ranges if mergeable else [])
-        skipped = max((options.skip_rows or 0) - corner[0], 0)
-        rows = [list(map(spell, row)) for row in cells[skipped:]]
+        sheet = _load_sheet(path, options.sheet)
+        skipped = max((options.skip_rows or 0) - sheet.corner[0], 0)
+        rows = [list(map(spell, row)) for row in sheet.cells[skipped:]]
         header = find_header(rows[: HEAD_ROWS + (options.header or 0)], options)
-        columns = list(zip(*rows[header.start :], strict=True)) or [()] * len(header.names)
-        self._table = pa.table([[cell or None for cell in column] for column in columns], header.names)
-        self._table = self._table.cast(pa.schema(dict.fromkeys(header.names, pa.string())))
+        body = rows[header.start :]
+        columns = {
+            name: pa.array([row[position] or None for row in body], pa.string())
+            for position, name in enumerate(header.names)
+        }
+        self._table = pa.table(columns)
         self.schemas = [self._table.schema]
 
         self.remarks = header.remarks
-        if options.sheet is None and len(sheets) > 1:
-            self.remarks.append(f"Read the first of the sheets {listing(sheets)}. --sheet chooses another.")
-        for name, column in zip(
-            header.names, zip(*cells[skipped + header.start :], strict=True), strict=False
-        ):
-            if _may_have_swapped_days(column):
+        if options.sheet is None and len(sheet.all_names) > 1:
+            names = listing(sheet.all_names)
+            self.remarks.append(f"Read the first of the sheets {names}. --sheet chooses another.")
+        for position, name in enumerate(header.names):
+            if _may_have_swapped_days([row[position] for row in sheet.cells]):
                 self.remarks.append(
                     f"Column {name!r} has dates as text beside date cells, none past the 12th of a month. "
                     "Check that the spreadsheet did not swap their days and months."
                 )
-        first_row = corner[0] + skipped + header.start
-        names = dict(enumerate(header.names, corner[1]))
-        self._uncomputed = {
-            names[column]: cell
-            for cell, (row, column) in reversed(_uncomputed_formulas(path, sheet.name).items())
-            if row >= first_row and column in names
-        }
+
+        first_row = sheet.corner[0] + skipped + header.start
+        name_at = dict(enumerate(header.names, sheet.corner[1]))
+        self._uncomputed: dict[str, str] = {}  # for a column, the first such cell
+        for cell, (row, column) in _uncomputed_formulas(path, sheet.name).items():
+            if row >= first_row and column in name_at:
+                self._uncomputed.setdefault(name_at[column], cell)
 
     def batches(self, names: list[str]) -> Iterator[pa.Table]:
         """All rows and columns."""
@@ -88,6 +86,23 @@ class Workbook:
                 "program and save it, which computes them."
             )
         yield self._table
+
+
+def _load_sheet(path: Path, name: str | None) -> _Sheet:
+    calamine = require("python_calamine", "excel")
+    knows_merges = path.suffix.lower() != ".ods"
+    try:
+        with path.open("rb") as file:
+            book = calamine.CalamineWorkbook.from_filelike(file)
+        if name not in (None, *book.sheet_names):
+            raise ValueError(f"It has no sheet {name!r}. Its sheets are {listing(book.sheet_names)}.")
+        sheet = book.get_sheet_by_name(name or book.sheet_names[0], load_merged_cells=knows_merges)
+        cells = sheet.to_python()
+    except calamine.CalamineError as error:
+        raise ValueError(f"It is not a readable workbook: {error}") from None
+    corner = sheet.start or (0, 0)
+    _fill_merged(cells, corner, sheet.merged_cell_ranges if knows_merges else [])
+    return _Sheet(sheet.name, book.sheet_names, cells, corner)
 
 
 def _fill_merged(cells: list[list[object]], corner: _Place, ranges: list[tuple[_Place, _Place]]) -> None:

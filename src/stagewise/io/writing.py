@@ -15,6 +15,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
 
 from stagewise.io.paths import split_suffix
 from stagewise.runtime.extras import require
@@ -29,11 +30,8 @@ _WHOLE_FILES = (".parquet", ".pq", ".xlsx")
 def check_format(path: StrPath) -> tuple[str, str]:
     """Return the extensions of format and compression, if such a file can be written."""
     suffix, compression = split_suffix(Path(path))
-    if compression == ".zip" or suffix not in (
-        *_SEPARATORS,
-        *_JSON_LINES,
-        *(() if compression else _WHOLE_FILES),
-    ):
+    is_text = suffix in _SEPARATORS or suffix in _JSON_LINES
+    if compression == ".zip" or not (is_text or (suffix in _WHOLE_FILES and not compression)):
         raise ValueError(
             f"Cannot write {path}: end its name in .csv, .tsv, .csv.gz, .parquet, .jsonl or .xlsx."
         )
@@ -55,12 +53,16 @@ def write_batches(path: StrPath | None, batches: Iterable[pa.Table]) -> None:
         return
     suffix, compression = check_format(path)
     with replacing(path) as scratch:
-        if suffix in _WHOLE_FILES:
-            return (_write_excel if suffix == ".xlsx" else _write_parquet)(scratch, iter(batches))
-        with scratch.open("wb") as stored, _compressing(stored, compression, Path(path).name) as file:
-            if suffix in _JSON_LINES:
-                return _write_json_lines(file, iter(batches))
-            _write_csv(file, iter(batches), _SEPARATORS[suffix])
+        if suffix == ".xlsx":
+            _write_excel(scratch, iter(batches))
+        elif suffix in _WHOLE_FILES:
+            _write_parquet(scratch, iter(batches))
+        else:
+            with scratch.open("wb") as stored, _compressing(stored, compression, Path(path).name) as file:
+                if suffix in _JSON_LINES:
+                    _write_json_lines(file, iter(batches))
+                else:
+                    _write_csv(file, iter(batches), _SEPARATORS[suffix])
 
 
 def _compressing(file: IO[bytes], compression: str, name: str) -> Any:
@@ -88,8 +90,6 @@ def _for_csv(values: pa.Array) -> pa.Array:
 
 
 def _write_csv(file: IO[bytes], batches: Iterator[pa.Table], separator: str) -> None:
-    from pyarrow import csv as arrow_csv
-
     for number, batch in enumerate(batches):
         if number == 0:
             header = io.StringIO()
@@ -116,12 +116,16 @@ def _write_parquet(path: Path, batches: Iterator[pa.Table]) -> None:
             writer.write_table(batch)
 
 
-def _rows(batch: pa.Table) -> Iterator[list[Any]]:
+def _rows(batch: pa.Table) -> Iterator[list[object]]:
     """Rows of Python values, for formats that have no NaN and no infinity."""
     for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
-        yield [
-            (None if x != x else str(x)) if isinstance(x, float) and not math.isfinite(x) else x for x in row
-        ]
+        yield list(map(_finite, row))
+
+
+def _finite(cell: object) -> object:
+    if not isinstance(cell, float) or math.isfinite(cell):
+        return cell
+    return None if math.isnan(cell) else str(cell)
 
 
 def _write_json_lines(file: IO[bytes], batches: Iterator[pa.Table]) -> None:
@@ -136,7 +140,7 @@ def _write_excel(path: Path, batches: Iterator[pa.Table]) -> None:
         "constant_memory": True,
         "strings_to_formulas": False,
         "strings_to_urls": False,
-        "remove_timezone": True,
+        "remove_timezone": True,  # a sheet has no zones, so it gets the local clock time
         "default_date_format": "yyyy-mm-dd hh:mm:ss",
     }
     first = next(batches)

@@ -1,15 +1,17 @@
 """Text to numbers and booleans. Each reader raises ValueError if any cell is written otherwise."""
 
+import math
 import re
 from collections import Counter
 from contextlib import suppress
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 SCALES = "K, M or B"
 """In the place of a unit, this stands for the suffixes of thousands, millions and billions."""
+FEW_LEVELS = 12
+"""With fewer different values, a column such as 0, 1, 2, 3+ or 1B, 2B, 3B is a category."""
 _POWERS = {"[kK]": 3, "M|mn": 6, "B|bn": 9}
 _SUFFIXED = re.compile(r"([-+−]?[$€£¥₹]?\d[\d.,]*|\.\d+)(\s?)((?:[^\W\d_]|°)[^\s\d]{0,11}[23]?)")
 _SPACES = r" \x{a0}\x{202f}\x{2009}"
@@ -38,13 +40,22 @@ def read_yes_or_no(text: pa.Array) -> pa.Array:
     return pc.match_substring_regex(text, "^(?i:[ty1])")
 
 
-def read_plain_numbers(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
+def read_plain_numbers(text: pa.ChunkedArray, point: str) -> pa.ChunkedArray | None:
     """Most columns of most files need no tidying. Return None for the others, and where NaN must be null."""
-    with suppress(pa.ArrowInvalid):
+    if point == ",":
+        text = pa.chunked_array(map(_with_marks_swapped, text.chunks), text.type)
+    try:
         values = pc.call_function("cast", [text], _TO_FLOATS)
-        if not np.isnan(pc.call_function("sum", [values]).as_py() or 0):
-            return values
-    return None
+    except pa.ArrowInvalid:
+        return None
+    return None if math.isnan(pc.call_function("sum", [values]).as_py() or 0) else values
+
+
+def _with_marks_swapped(text: pa.Array) -> pa.Array:
+    """Points for commas and commas for points, in one pass over the bytes of all cells."""
+    validity, offsets, data = text.buffers()
+    swapped = pa.py_buffer(bytes(data or b"").translate(bytes.maketrans(b".,", b",.")))
+    return pa.Array.from_buffers(text.type, len(text), [validity, offsets, swapped], offset=text.offset)
 
 
 def read_numbers(text: pa.Array, point: str) -> pa.Array:
@@ -86,11 +97,11 @@ def find_unit(cells: list[str], certain: bool) -> str | None:
     if not matches:
         return None
     distinct = {match[0] for match in matches}
-    like_codes = all(re.fullmatch(r"\d\d?(.|st|nd|rd|th)", cell) for cell in distinct)
-    if like_codes and len(set(cells)) < 12 and not certain:
+    like_codes = all(re.fullmatch(r"\d\d?([A-Z]{1,3}|st|nd|rd|th)", cell) for cell in distinct)
+    if like_codes and len(set(cells)) < FEW_LEVELS and not certain:
         return None
     suffixes = Counter(match[3] for match in matches)
-    most = 2 * len(matches) > len(cells)
+    most = 2 * len(matches) > sum(any(map(str.isdigit, cell)) for cell in cells)
     if all(re.fullmatch("|".join(_POWERS), suffix) for suffix in suffixes):
         # Small numbers have no suffix. But 12B among plain numbers is more likely a seat or a house.
         return SCALES if certain or most or (len(distinct) > 1 and set(suffixes) != {"B"}) else None

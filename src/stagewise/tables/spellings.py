@@ -2,9 +2,10 @@
 
 import unicodedata
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -28,8 +29,7 @@ _READERS: dict[str, Callable[[pa.Array], pa.Array]] = {
 }
 
 
-@dataclass(frozen=True)
-class Spelling:
+class Spelling(NamedTuple):
     """How one column is written. The `name` is "text", a decimal mark, an order of dates, and so on."""
 
     name: str
@@ -41,9 +41,10 @@ class Spelling:
     def parse(self, text: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
         """Read the cells, or raise ValueError if any is written otherwise."""
         if self.name == "text":
-            return text if not self.missing and _is_tidy(text) else tidy(text.combine_chunks(), self.missing)
-        if self.name == "." and not self.missing and not self.unit:
-            if (values := numbers.read_plain_numbers(text)) is not None:
+            is_ready = not self.missing and all(map(_is_tidy, text.chunks))
+            return text if is_ready else tidy(text.combine_chunks(), self.missing)
+        if self.name in (".", ",") and not self.missing and not self.unit:
+            if (values := numbers.read_plain_numbers(text, self.name)) is not None:
                 return values
         cells = tidy(text.combine_chunks(), MISSING + self.missing)
         if self.unit:
@@ -71,9 +72,18 @@ class Spelling:
         return low
 
 
-def _is_tidy(text: pa.ChunkedArray) -> bool:
-    distinct = pc.unique(text)
-    return tidy(distinct).equals(distinct)
+def _is_tidy(text: pa.Array) -> bool:
+    """Whether all cells are printable ASCII, and none is empty or has a space at either end."""
+    if text.null_count == len(text) or not text.buffers()[2]:
+        return text.null_count == len(text)
+    offsets = np.frombuffer(text.buffers()[1], np.int32)[text.offset :][: len(text) + 1]
+    data = np.frombuffer(text.buffers()[2], np.int8)  # signed, so that bytes past ASCII are negative
+    if np.count_nonzero(offsets[1:] != offsets[:-1]) != len(text) - text.null_count:
+        return False
+    lowest = data[offsets[0] : offsets[-1]].min()
+    if lowest != ord(" "):
+        return bool(lowest > ord(" "))
+    return all(data.take(ends, mode="clip").min() > ord(" ") for ends in (offsets[:-1], offsets[1:] - 1))
 
 
 def tidy(text: pa.Array, missing: tuple[str, ...] = ()) -> pa.Array:

@@ -23,8 +23,11 @@ _PARTS = (
     r"(?i)^(?P<day>.+?)(?:(?:t|,? +)(?P<clock>\d\d?:\d\d[\d:.]* ?(?:[ap]m)?)"
     r" ?(?P<offset>(?:z|utc|gmt)?(?:[+-]\d\d:?(?:\d\d)?)?))?$"
 )
+_CLOCK = re.compile(
+    r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>[0-5]\d)(?P<fraction>\.\d+)?)? ?(?P<half>[ap]m)?"
+)
 _VERSION = re.compile(r"(\d\.\d\d?|\d\d\.\d)\.\d\d")
-_MONTH_FORMATS = {r"\d{4}[-/]\d\d": "ym", r"\d\d[-/]\d{4}": "my", r"[a-z]{3,9}[-, ]+\d{4}": "my"}
+_MONTHS = {r"\d{4}[-/]\d\d": "ym", r"\d\d[-/]\d{4}": "my", r"[a-z]{3,9}[-, ]+\d{4}": "my"}
 _COUNT = r"\d+(?:\.\d+)?"
 _DURATIONS = (
     # 44:19:00, and with days as Python and pandas write them
@@ -48,11 +51,12 @@ def _read_day(cell: str, order: str) -> datetime:
     """A day or a month. A year of four digits in front goes before `order`, as in a sheet's date cells."""
     if _VERSION.fullmatch(cell):
         raise ValueError("a version number")
-    if re.match(r"\d{4}\D", cell):
+    if month_order := next((found for form, found in _MONTHS.items() if re.fullmatch(form, cell)), None):
+        order = month_order
+    elif re.match(r"\d{4}\D", cell):
         order = "ymd"
-    elif order == "ymd" and cell[0].isdigit() and not re.fullmatch(r"\d\d[-/]\d{4}", cell):
+    elif order == "ymd":
         raise ValueError("the year is not first")
-    order = next((short for shape, short in _MONTH_FORMATS.items() if re.fullmatch(shape, cell)), order)
     fields = re.split(r"[-/ ]|[.,] ?", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", cell))
     directives = []
     for position, (part, field) in enumerate(zip(order, fields, strict=True)):
@@ -67,14 +71,15 @@ def _read_day(cell: str, order: str) -> datetime:
 @lru_cache(_CACHED)
 def _read_clock(cell: str) -> timedelta:
     """The time since midnight. An empty cell is midnight."""
-    digits, half = re.fullmatch(r"(.*?) ?([ap]m)?", cell, re.DOTALL).groups("")  # type: ignore[union-attr]
-    digits, point, fraction = digits.partition(".")
-    if digits and not re.fullmatch(r"\d\d?:\d\d(:\d\d)?", digits):
+    if not cell:
+        return timedelta()
+    if not (found := _CLOCK.fullmatch(cell)):
         raise ValueError("not a time of day")
-    directives = ["%I" if half and int(digits[:-3].partition(":")[0] or 0) else "%H", "%M", "%S"]
-    form = ":".join(directives[: digits.count(":") + 1]) + ("%p" if half else "")
-    clock = datetime.strptime(digits + half, form) if cell else datetime(1900, 1, 1)
-    return clock - datetime(1900, 1, 1) + timedelta(seconds=float(f"0.{fraction}") if point else 0)
+    hour = "%I" if found["half"] and int(found["hour"]) else "%H"
+    spelled = "{hour}:{minute}:{second}".format_map(found.groupdict("00")) + (found["half"] or "am")
+    clock = datetime.strptime(spelled, f"{hour}:%M:%S%p")  # beside %H, %p has no effect
+    fraction = float(found["fraction"] or 0)
+    return timedelta(hours=clock.hour, minutes=clock.minute, seconds=clock.second + fraction)
 
 
 def _read_offset(cell: str) -> timedelta:
@@ -111,7 +116,7 @@ def _read_duration(cell: str) -> timedelta:
     for pattern in _DURATIONS:
         if (found := re.fullmatch(pattern, cell)) and any(found.group("d", "h", "m", "s")):
             days, hours, minutes, seconds = (float(count or 0) for count in found.group("d", "h", "m", "s"))
-            if abs(days + hours + minutes + seconds) < 1e8:  # more would overflow
+            if abs(days) + hours + minutes + seconds < 1e8:  # more could overflow
                 span = timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds)
                 return -span if found["sign"] else span
     raise ValueError("not a duration")
