@@ -1,6 +1,6 @@
 """Dataframes to arrays beside LightGBM and CatBoost, and files to tables beside Arrow and pandas.
 
-python benchmarks/tables.py [frames|files]
+python benchmarks/tables.py [frames|files] [--quick]
 """
 
 import sys
@@ -67,9 +67,13 @@ def frames():
 
 
 def files():
-    print_header(["File", "MB", "stagewise", "Arrow", "pandas"])
-    table = pa.Table.from_pandas(frame(1_000_000, 25, 5))
-    wide, small = pa.Table.from_pandas(frame(500, 10_000)), table[:200_000].to_pandas()
+    """Seconds to read each file, and our speed as a share of the faster peer's."""
+    print_header(["File", "MB", "stagewise", "Arrow", "pandas", "Speed ratio"])
+    pa.set_cpu_count(THREADS)
+    rows = 100_000 if "--quick" in sys.argv else 1_000_000
+    table = pa.Table.from_pandas(frame(rows, 25, 5))
+    wide = pa.Table.from_pandas(frame(500, rows // 100))
+    small = table[: rows // 5].to_pandas()
     plain = (csv.read_csv, pd.read_csv)
     german = (
         partial(
@@ -92,10 +96,10 @@ def files():
     with tempfile.TemporaryDirectory() as folder:
         for name, (write, readers) in cases.items():
             write(path := Path(folder) / name)
-            times = (best_time(partial(reader, path), 3, 0.7) for reader in (read_table, *readers))
-            print_row([name, path.stat().st_size // 10**6, *times])
+            ours, *others = (best_time(partial(reader, path), 5, 2) for reader in (read_table, *readers))
+            print_row([name, path.stat().st_size // 10**6, ours, *others, min(others) / ours])
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["frames", "files"]:
+    for part in [word for word in sys.argv[1:] if word != "--quick"] or ["frames", "files"]:
         {"frames": frames, "files": files}[part]()

@@ -25,7 +25,7 @@ def test_a_model_remembers_the_flags_of_its_fit(command):
     command("fit t.csv -t y --separator : --skip-rows 1 --encoding cp1252 --folds 2")
     expected = predictions(command, "t.model t.csv")
     assert expected == pytest.approx([y for *_, y in ROWS], abs=3)
-    assert "Score" in command("evaluate t.model t.csv")
+    assert "RMSE" in command("evaluate t.model t.csv")
 
     Path("plain.csv").write_text("brand,x\nCafé,2\n,\n\nBP,0\nTotal,1 kg\n,\n", "utf-8")
     found = predictions(command, "t.model plain.csv")
@@ -39,7 +39,7 @@ def test_a_headerless_file_with_durations_as_its_target(command):
     assert "Read 42 rows" in printed and "in seconds" in printed
     expected = predictions(command, "t.model t.csv")
     assert np.array(expected) / 3600 == pytest.approx([y + 10 for *_, y in ROWS], abs=3)
-    assert "Score" in command("evaluate t.model t.csv")
+    assert "RMSE" in command("evaluate t.model t.csv")
     Path("one.csv").write_text("Total,1\n")
     assert predictions(command, "t.model one.csv") == pytest.approx([expected[1]])
 

@@ -27,7 +27,7 @@ FEATURES = ["age", "power", "region", "start"]
 @pytest.fixture
 def streamed(monkeypatch, tmp_path):
     """Makes a small file count as a large one. Returns the folder for temporary files."""
-    monkeypatch.setattr(streams, "BLOCK_BYTES", 3000)
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 1500)
     monkeypatch.setattr(streams, "BATCH_BYTES", 3000)
     monkeypatch.setattr(rows, "TAIL_ROWS", 10)
     monkeypatch.setattr(parquet, "LEAST_BATCH_ROWS", 50)
@@ -107,7 +107,7 @@ def test_ids_are_judged_on_the_first_rows(command, policies, streamed, monkeypat
 
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
 def test_reading_and_predicting_hold_a_small_part_of_the_table(command, monkeypatch, name):
-    monkeypatch.setattr(streams, "BLOCK_BYTES", 2**16)
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 2**15)
     monkeypatch.setattr(streams, "BATCH_BYTES", 2**16)
     monkeypatch.setattr(parquet, "BATCH_CELLS", 2**14)
     monkeypatch.setattr(spool, "MEMORY_BYTES", 2**16)
