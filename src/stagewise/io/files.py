@@ -41,7 +41,9 @@ _UNREADABLE = (
     *(csv.Error, zlib.error, lzma.LZMAError, zipfile.BadZipFile),
 )
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
+# With less work than this, threads mostly wait for each other.
 _LEAST_THREADED_ROWS = 10_000
+_LEAST_THREADED_CELLS = 750_000
 _MOST_REFUSALS = 20
 
 
@@ -291,7 +293,8 @@ def _read_text(
         return read(name, values if values.type == pa.string() else values.cast(pa.string()))
 
     names = raw.column_names
-    if texts.keys().isdisjoint(names):
+    cells = len(raw) * len(texts.keys() & names)
+    if not cells:
         return raw
-    threads = pa.cpu_count() if len(raw) > _LEAST_THREADED_ROWS else 1
+    threads = pa.cpu_count() if len(raw) > _LEAST_THREADED_ROWS and cells > _LEAST_THREADED_CELLS else 1
     return pa.table(parallel_map(converted, zip(names, raw.columns, strict=True), threads), names)

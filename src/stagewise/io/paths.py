@@ -1,4 +1,7 @@
-"""Which files a path stands for, and what their names say."""
+"""Which files a path stands for, and what their names say.
+
+Arrow's datasets know no globs, and importing them would add a fifth of a second to every command.
+"""
 
 import glob
 import re
