@@ -40,8 +40,11 @@ def test_a_headerless_file_with_durations_as_its_target(command):
     expected = predictions(command, "t.model t.csv")
     assert np.array(expected) / 3600 == pytest.approx([y + 10 for *_, y in ROWS], abs=3)
     assert "RMSE" in command("evaluate t.model t.csv")
-    Path("one.csv").write_text("Total,1\n")
-    assert predictions(command, "t.model one.csv") == pytest.approx([expected[1]])
+    for text in "Total,1\n", "column1,column2\nTotal,1\n":
+        Path("one.csv").write_text(text)
+        assert predictions(command, "t.model one.csv") == pytest.approx([expected[1]])
+    Path("gaps.csv").write_text("BP,,\nBP,1,10:30:00\nBP,2,10:30:00\n")
+    assert len(predictions(command, "t.model gaps.csv")) == 3
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet"])

@@ -50,16 +50,23 @@ def open_for(model: Any, data: Path, options: ReadOptions, keep_empty: bool = Fa
     if headerless:
         layout.setdefault("header", 0)
     told = replace(plain, **{name: value for name, value in layout.items() if getattr(options, name) is None})
+    untitled = replace(told, skip_rows=options.skip_rows)
     rules = RowRules(keep_empty, _levels(model))
-    if told != plain:
-        # Without names to look for, --skip-rows could drop rows of data unnoticed, so it comes last.
-        untitled = replace(told, skip_rows=options.skip_rows)
-        for attempt in (plain, told) if headerless and told != untitled else (told, untitled):
-            with suppress(ValueError):
-                file = TableFile(data, attempt, rules)
-                file.find(*features)
-                return file
-    return TableFile(data, plain, rules)
+
+    def attempt(options: ReadOptions) -> TableFile | None:
+        with suppress(ValueError):
+            file = TableFile(data, options, rules)
+            file.find(*features)
+            return file
+        return None
+
+    if told == plain:
+        return TableFile(data, plain, rules)
+    # Any file has the columns column1 and so on. The fit's flags must neither turn a header of such names
+    # into data, nor skip rows of data unnoticed.
+    if headerless and (file := attempt(plain)) and (not file.remarks or told != untitled):
+        return file
+    return attempt(told) or attempt(untitled) or TableFile(data, plain, rules)
 
 
 def _with_encoding_and_sheet(options: ReadOptions, flags: dict[str, Any], data: Path) -> ReadOptions:

@@ -155,7 +155,8 @@ def survey(file: TableFile, roles: Roles, spool: Spool | None = None) -> Reading
     task = _task(roles, profiles)
     target = roles.targets[0]
     single = task == "classification" and len(roles.targets) == 1
-    if single and (target in file.habits.units or profiles[target].kind == "duration"):
+    converted = target in file.habits.units or profiles[target].kind == "duration"
+    if single and converted and target not in roles.kinds:
         # Classes such as "36 months" keep their text.
         return survey(file, replace(roles, kinds=roles.kinds | {target: "category"}), spool)
     _note_conversions(file, roles.targets, profiles)

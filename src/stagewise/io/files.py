@@ -86,6 +86,8 @@ class TableFile:
             self._add_part(file)
         self.names = list(self.types)
         self.separator = self._parts[0].reader.separator
+        self.remarks = self._parts[0].reader.remarks
+        """What was skipped or assumed above the data of the first file."""
         self.typed = all(isinstance(part.reader, Parquet) for part in self._parts)
         """Whether the files hold typed columns, which are cheap to read again."""
 
@@ -123,7 +125,7 @@ class TableFile:
         if not absent:
             return [matches[0] for matches in found]
         sentences = [f"{self.path} has no column {listing(absent)}. It has {listing(self.names, 30)}."]
-        sentences += self._parts[0].reader.remarks
+        sentences += self.remarks
         if self.separator and len(self.names) == 1:
             sentences.append("If it has more, pass --separator, such as --separator space.")
         elif isinstance(self._parts[0].reader, Delimited | Workbook) and len(absent) == len(names):

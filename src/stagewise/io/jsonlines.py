@@ -28,7 +28,7 @@ class JsonLines:
         self.encoding = options.encoding
         self.remarks: list[str] = []
         self._kept = spool.Spool(spills=False)
-        schemas = {}
+        schemas: dict[pa.Schema, None] = {}  # in the order of the file
         for table in self._parse_file():
             schemas[table.schema] = None
             if alone:

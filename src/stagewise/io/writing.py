@@ -71,7 +71,9 @@ def _compressing(file: IO[bytes], compression: str, name: str) -> Any:
         return gzip.GzipFile(name, "wb", fileobj=file)
     if compression == ".zst":
         return pa.CompressedOutputStream(file, "zstd")
-    return {".bz2": bz2.open, ".xz": lzma.open}[compression](file, "wb") if compression else file
+    if compression == ".bz2":
+        return bz2.open(file, "wb")
+    return lzma.open(file, "wb") if compression == ".xz" else file
 
 
 def _for_csv(values: pa.Array) -> pa.Array:
