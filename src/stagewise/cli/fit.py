@@ -130,7 +130,7 @@ def _default_output(data: Path) -> Path:
 def _check_outputs(output: Path, checkpoint: Path | None, inputs: list[Path]) -> None:
     for path in output, checkpoint:
         check_output(path, *inputs)
-        check_no_table(path)
+    check_no_table(output)
     if checkpoint is not None and checkpoint.resolve() == output.resolve():
         raise ValueError("--checkpoint and --output must name different files.")
 
