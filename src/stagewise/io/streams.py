@@ -95,9 +95,11 @@ def parse_in_batches(
 ) -> Iterator[list[tuple[Block, Future[Parsed]]]]:
     """Parse blocks of `size` bytes on Arrow's number of threads, and yield about `BATCH_BYTES` at a time."""
     count = max(2, BATCH_BYTES // size)
-    while True:
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            batch = [(block, pool.submit(parse, block)) for block in islice(blocks, count)]
-        if not batch:
-            return
-        yield batch
+    ahead = BATCH_BYTES // size // 2  # these keep the threads busy while the caller works on a batch
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        started = ((block, pool.submit(parse, block)) for block in blocks)
+        waiting = list(islice(started, count + ahead))
+        while waiting:
+            yield waiting[:count]
+            del waiting[:count]
+            waiting += islice(started, count)
