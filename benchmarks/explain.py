@@ -18,6 +18,7 @@ from sklearn.datasets import load_diabetes
 from trees import Case
 
 import stagewise as sw
+from stagewise.models.smoother import KernelSmoother
 
 CASES = [
     (Case("squared", 20_000, 8, depth=3), 20_000),
@@ -117,7 +118,7 @@ def default() -> None:
         error = np.linalg.norm(model.explain(X[:12])[:, :-1] - wanted) / np.linalg.norm(wanted)
         parts = model.model_
         combined = {one for one in parts.derived.parents if len(one) > 1} if parts.derived else ()
-        smoother = "no" if parts.smoother is None else "yes"
+        smoother = "yes" if any(isinstance(one, KernelSmoother) for one in parts.components) else "no"
         print_row([name, f"{len(parts.forest.outputs):,}", smoother, len(combined), *times, f"{error:.0%}"])
 
 

@@ -14,7 +14,7 @@ from harness import THREADS, print_header, print_row
 from processes import python, stagewise
 
 NOTICE = "compiling"
-IMPORTS = "import stagewise.cli.fit, stagewise.cli.summary, stagewise.estimators.default"
+IMPORTS = "import stagewise.cli.commands.fit, stagewise.cli.summary, stagewise.estimators.default"
 MODEL = """
 import sys, time, pyarrow.csv, stagewise
 table = pyarrow.csv.read_csv(sys.argv[1])

@@ -9,7 +9,7 @@ import pytest
 from sklearn.base import clone
 
 import stagewise as sw
-from stagewise.estimators.preparation import Data, Pieces
+from stagewise.fitting.arguments import FitArguments, Pieces
 from stagewise.runtime.peers import Peers
 
 
@@ -41,7 +41,7 @@ def fit_apart(model, parts, X, y, **columns):
 
     def learn(rank):
         rows, own = parts[rank], clone(model).set_params(n_jobs=1)
-        data = Data(
+        data = FitArguments(
             OnePiece(X.iloc[rows]),
             y[rows],
             **{name: values[rows] for name, values in columns.items()},

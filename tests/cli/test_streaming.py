@@ -17,7 +17,7 @@ import stagewise as sw
 from stagewise.cli import profiles
 from stagewise.cli.roles import Roles
 from stagewise.cli.training import load_training
-from stagewise.estimators.preparation import Pieces
+from stagewise.fitting.arguments import Pieces
 from stagewise.io import files, parquet, rows, spool, streams
 from stagewise.io.files import TableFile
 

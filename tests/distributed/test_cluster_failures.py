@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 
 from stagewise import GradientBoostingRegressor, StagewiseRegressor
 from stagewise.distributed import pauses
-from stagewise.estimators import checkpoints
+from stagewise.fitting import checkpoints
 
 CLUSTER = {"n_workers": 2, "threads_per_worker": 1}
 ROWS = np.random.default_rng(0).normal(size=(2000, 4))

@@ -13,7 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from stagewise import AdaBoostClassifier, AdaBoostRegressor, theory
-from stagewise.boosting.medians import weighted_median
+from stagewise.classic.medians import weighted_median
 from stagewise.learners.systems import bootstrap
 from stagewise.learners.trees.system import Trees
 

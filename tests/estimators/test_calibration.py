@@ -10,7 +10,7 @@ from sklearn.datasets import make_friedman1
 from sklearn.metrics import log_loss, roc_auc_score
 
 import stagewise as sw
-from stagewise.boosting.calibration.ranks import allowed_misses, summarize_ranks
+from stagewise.calibration.ranks import allowed_misses, summarize_ranks
 
 regressors = pytest.mark.parametrize("kind", [sw.GradientBoostingRegressor, sw.StagewiseRegressor])
 classifiers = pytest.mark.parametrize("kind", [sw.GradientBoostingClassifier, sw.StagewiseClassifier])

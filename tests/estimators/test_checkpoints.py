@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import stagewise as sw
-from stagewise.estimators import checkpoints
+from stagewise.fitting import checkpoints
 from stagewise.learners.trees.learner import TreeLearner
 from stagewise.storage.archive import read_archive, write_archive
 
@@ -32,7 +32,7 @@ def path(tmp_path):
 
 def crash(model, path, rounds, X=X, y=Y, **arguments):
     """Fit for this many rounds, counted over all members, and leave a checkpoint of them."""
-    opened, seen, original = [], [], checkpoints.Journal
+    opened, seen, original = [], [], checkpoints.Checkpoint
 
     def journal(*given):
         opened.append(original(*given))
@@ -44,7 +44,7 @@ def crash(model, path, rounds, X=X, y=Y, **arguments):
             raise Crash
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(Crash):
-        patch.setattr(checkpoints, "Journal", journal)
+        patch.setattr(checkpoints, "Checkpoint", journal)
         model.fit(X, y, callbacks=count, checkpoint=path, **arguments)
     opened[0].write(opened[0].passes)
 
@@ -76,16 +76,16 @@ def test_a_resumed_fit_ends_with_the_same_model_and_grows_only_the_rest(model, X
 
 KILLED = """
 import os, signal, sys
-from stagewise.boosting.journal import Journal
+from stagewise.boosting.checkpoint import Checkpoint
 from stagewise.cli import run
-from stagewise.estimators import checkpoints
+from stagewise.fitting import checkpoints
 
-def update(journal, rounds, update=Journal.update):
+def update(journal, rounds, update=Checkpoint.update):
     update(journal, rounds)
     if len(journal.passes) > 1:
         os.kill(os.getpid(), signal.SIGKILL)
 
-checkpoints.INTERVAL, Journal.update = 0, update
+checkpoints.INTERVAL, Checkpoint.update = 0, update
 run(sys.argv[1:])
 """
 

@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import GroupKFold, RepeatedKFold, ShuffleSplit, TimeSeriesSplit
 
 import stagewise as sw
-from stagewise.boosting import default, recipes
+from stagewise.blend import fit, recipes
 
 
 def error(predicted, y):
@@ -98,7 +98,7 @@ def test_a_ratio_is_admitted_on_evidence():
 
 def test_statistics_look_only_backwards_in_time(monkeypatch):
     """Changing the latest targets may move the shared prior, but tells earlier rows nothing about levels."""
-    monkeypatch.setattr(default, "evidence_factor", lambda *_: 1.0)  # or the fit is a constant
+    monkeypatch.setattr(fit, "evidence_factor", lambda *_: 1.0)  # or the fit is a constant
     X, codes = id_table(1200)
     X, random = X[["c"]], np.random.default_rng(0)
     effect = random.normal(size=300)[codes[:, 2]]

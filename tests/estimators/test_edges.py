@@ -5,14 +5,14 @@ import pandas as pd
 import pytest
 
 import stagewise as sw
-from stagewise.boosting import default
+from stagewise.blend import fit
 
 MEMBERS = range(4)
 
 
 def only_member(monkeypatch, number):
     if number is not None:
-        monkeypatch.setattr(default, "blend_weights", lambda folds, scores: np.eye(len(scores))[number])
+        monkeypatch.setattr(fit, "blend_weights", lambda folds, scores: np.eye(len(scores))[number])
 
 
 @pytest.mark.parametrize("member", [None, *MEMBERS])

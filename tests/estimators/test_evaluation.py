@@ -9,18 +9,20 @@ from scipy import sparse
 from sklearn import metrics
 
 import stagewise as sw
-from stagewise.boosting.digest import row_hashes, table_digest
-from stagewise.estimators import out_of_fold
-from stagewise.estimators.metrics import Predicted, Task, score_table
-from stagewise.estimators.prediction_bins import bin_predictions
+from stagewise.fitting import out_of_fold
+from stagewise.fitting.digest import row_hashes, table_digest
 from stagewise.learners.matrices import Blocks
+from stagewise.tasks.classification import Classes
+from stagewise.tasks.metrics import Predicted
+from stagewise.tasks.prediction_bins import bin_predictions
+from stagewise.tasks.regression import Quantiles, Regression
 
 seeded = settings(derandomize=True, deadline=None, max_examples=25)
 seeds = st.integers(0, 10**6)
 
 
 def scores(task, *arguments):
-    return {score.metric: score for score in score_table(task, Predicted(*arguments))}
+    return {score.metric: score for score in task.evaluate(Predicted(*arguments)).scores}
 
 
 @seeded
@@ -30,9 +32,9 @@ def test_metrics_equal_scikit_learns(seed):
     y, guess, weight = rng.gamma(2, size=(3, 40))
     labels = rng.permutation(40) % 2
     chance = rng.integers(1, 10, 40) / 10.5  # with ties
-    found = scores(Task(False), y[None], guess[:, None], weight)
-    found |= scores(Task(False, (0.8,)), y[None], guess[:, None], weight)
-    found |= scores(Task(True), labels[None], np.column_stack([1 - chance, chance]), weight)
+    found = scores(Regression(), y[None], guess[:, None], weight)
+    found |= scores(Quantiles(levels=(0.8,)), y[None], guess[:, None], weight)
+    found |= scores(Classes(np.arange(2)), labels[None], np.column_stack([1 - chance, chance]), weight)
     expected = {
         "RMSE": metrics.root_mean_squared_error(y, guess, sample_weight=weight),
         "MAE": metrics.mean_absolute_error(y, guess, sample_weight=weight),
@@ -49,7 +51,7 @@ def test_the_baseline_with_an_exposure_is_a_flat_rate():
     rng = np.random.default_rng(0)
     exposure = rng.uniform(0.1, 3, 200)
     y = rng.poisson(2 * exposure).astype(float)
-    found = scores(Task(False, power=1.0), y[None], np.ones((200, 1)), None, np.log(exposure)[None])
+    found = scores(Regression("log", power=1.0), y[None], np.ones((200, 1)), None, np.log(exposure)[None])
     expected = metrics.mean_poisson_deviance(y, exposure * y.sum() / exposure.sum())
     assert_allclose(found["Poisson deviance"].constant, expected)
 
@@ -112,7 +114,7 @@ def test_class_weights_do_not_weigh_the_stored_scores():
 
 
 def test_a_large_table_is_summarised_by_a_sample(monkeypatch):
-    monkeypatch.setattr(out_of_fold, "_MOST_SCORES", 500)
+    monkeypatch.setattr(out_of_fold, "MOST_GATHERED_SCORES", 500)
     monkeypatch.setattr(out_of_fold, "_LEAST_SAMPLE", 1)
     X = np.random.default_rng(0).normal(size=(2000, 2))
     model = sw.GradientBoostingRegressor(n_estimators=5, cv=2, n_jobs=1).fit(X, X[:, 0])

@@ -15,12 +15,13 @@ from sklearn.exceptions import NotFittedError
 from sklearn.inspection import PartialDependenceDisplay, partial_dependence, permutation_importance
 
 import stagewise as sw
-from stagewise.boosting.derived import Derived
-from stagewise.boosting.model import TableModel
-from stagewise.boosting.smoothing import Smoother
 from stagewise.learners.kernels.embedding import Embedding
 from stagewise.learners.kernels.landmarks import LandmarkSum
 from stagewise.learners.trees.forest import Forest
+from stagewise.models.derived import DerivedFeatures
+from stagewise.models.model import Model
+from stagewise.models.smoother import KernelSmoother
+from stagewise.models.trees import TreeComponent
 
 Regressor, Classifier = sw.GradientBoostingRegressor, sw.GradientBoostingClassifier
 
@@ -214,7 +215,9 @@ def test_case_1_a_row_does_not_depend_on_its_batch(blend):
 @pytest.mark.parametrize("rows", [1, 65, 400])
 def test_case_50_threads_change_nothing(rows):
     model = Regressor(n_estimators=1, max_depth=None).fit(X, Y)
-    model.model_ = replace(model.model_, forest=Forest.join([model.model_.forest] * 300))
+    model.model_ = replace(
+        model.model_, components=(TreeComponent(Forest.join([model.model_.forest] * 300)),)
+    )
     first, *others = (model.set_params(n_jobs=jobs).explain(X[:rows]) for jobs in (1, 2, 10))
     assert all(np.array_equal(first, other) for other in others)
     np.testing.assert_allclose(first.sum(axis=1), model.predict(X[:rows]), atol=1e-9)
@@ -274,7 +277,7 @@ def smoother_model(landmarks, columns, bound):
     sums = LandmarkSum(embedding(rows), 0.3, random.normal(size=(2, landmarks)), landmarks)
     scores = sums.values(sums.points)
     bounds = scores.mean(axis=1, keepdims=True) + scores.std(axis=1, keepdims=True) * [-bound, bound]
-    model.model_ = replace(model.model_, smoother=Smoother(embedding, sums, bounds))
+    model.model_ = replace(model.model_, components=(KernelSmoother(embedding, sums, bounds),))
     return model, rows
 
 
@@ -307,13 +310,15 @@ def test_combined_categories_are_near_brute_force(tmp_path):
 @pytest.mark.parametrize("operation, name", [(0, "x0 - x1"), (1, "x0 * x1"), (2, "x0 / x1")])
 def test_arithmetic_is_near_brute_force(operation, name):
     rows = np.random.default_rng(0).uniform([1, 1, 0], [4, 2, 1], (1000, 3))
-    derived = Derived(3, np.array([[operation, 0, 1]]), np.array([[[0, 9.0]] * 2]), (), rows[:256].copy())
+    derived = DerivedFeatures(
+        3, np.array([[operation, 0, 1]]), np.array([[[0, 9.0]] * 2]), (), rows[:256].copy()
+    )
     wide = derived.extend(rows)
     fitted = (
         Regressor(n_estimators=40, max_depth=3, learning_rate=0.2).fit(wide, wide[:, 3] + wide[:, 2]).model_
     )
     model = Regressor(n_estimators=1).fit(rows, rows[:, 0])
-    model.model_ = TableModel("identity", fitted.base, fitted.forest, derived)
+    model.model_ = Model(3, fitted.base, fitted.components, derived)
     assert relative_error(model.explain(rows[:40]), averaged(model.predict, rows[:40], rows)) < 0.2
     odd = np.array([[np.nan, 1, 0], [1, 0, 0], [0, 0, 0], [np.inf, np.inf, 0]])
     np.testing.assert_allclose(model.explain(odd).sum(axis=1), model.predict(odd), atol=1e-10)

@@ -11,10 +11,12 @@ from hypothesis import strategies as st
 from sklearn.neighbors import KNeighborsRegressor
 
 import stagewise as sw
-from stagewise.boosting.ensemble import Recipe, fit_ensemble
-from stagewise.boosting.folds import Judges, whole
-from stagewise.boosting.oversight import Oversight, Schedule
-from stagewise.boosting.problem import Problem, RowNumbers
+from stagewise.boosting.control import FitControl
+from stagewise.boosting.dataset import Dataset
+from stagewise.boosting.driver import Schedule
+from stagewise.boosting.folds import Folds, whole
+from stagewise.boosting.row_numbers import RowNumbers
+from stagewise.gradient.ensemble import Recipe, fit_ensemble
 from stagewise.learners.trees.binning import fit_binner
 from stagewise.learners.trees.rebinning import with_bins_of, without_unused_bins
 from stagewise.learners.trees.setup import TreeSettings
@@ -150,9 +152,9 @@ def test_other_bins_leave_the_trees_unchanged(seed):
         table[random.random(X.shape) < 0.2] = np.nan
     y = np.isnan(X[:, 0]) + random.normal(size=(1, 80)) / 3
     levels = np.array([0, 6, 0, 0])
-    problem = Problem(X, levels, y, None, None, RowNumbers(np.arange(80, dtype=np.uint32)), SquaredError())
+    problem = Dataset(X, levels, y, SquaredError(), RowNumbers.local(80)).started()
     recipe = Recipe(TreeSettings(max_depth=3), 0.5, Schedule(3), 255)
-    forest = fit_ensemble(Judges(problem, [whole(problem)]), recipe, Oversight(1)).model.forest
+    forest = fit_ensemble(Folds(problem, [whole(problem)]), recipe, FitControl(1)).model.forest
     pruned = without_unused_bins(forest)
     assert len(pruned.binner.edges) <= len(forest.splits)
     for changed in pruned, with_bins_of(pruned, fit_binner(other, None, levels)):

@@ -16,15 +16,16 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
 import stagewise as sw
-from stagewise.boosting.derived import Derived, Statistic
-from stagewise.boosting.model import TableModel
-from stagewise.boosting.smoothing import Smoother
 from stagewise.cli import run
 from stagewise.export import trees
 from stagewise.export.calendar import calendar_parts
 from stagewise.export.graph import Graph
 from stagewise.learners.kernels.embedding import Embedding
 from stagewise.learners.kernels.landmarks import LandmarkSum
+from stagewise.models.derived import DerivedFeatures, TargetEncoding
+from stagewise.models.model import Model
+from stagewise.models.smoother import KernelSmoother
+from stagewise.models.trees import TreeComponent
 
 EPOCH = pd.Timestamp(0, tz="UTC")
 
@@ -138,10 +139,10 @@ def test_every_derived_feature_and_smoother_axis():
     def statistic(*features):
         radices = counts[list(features)] + 1
         keys = np.flatnonzero(rng.random(radices.prod()) < 0.7)
-        return Statistic(np.array(features), radices, keys, rng.random((len(keys) + 1, 2), np.float32))
+        return TargetEncoding(np.array(features), radices, keys, rng.random((len(keys) + 1, 2), np.float32))
 
     arithmetic = np.array([[0, 0, 1], [1, 0, 1], [2, 1, 5]])
-    derived = Derived(
+    derived = DerivedFeatures(
         len(counts), arithmetic, np.tile([-1.0, 1.5], (3, 2, 1)), (statistic(3), statistic(2, 3, 4))
     )
     extended = derived.extend(encoded)
@@ -149,10 +150,10 @@ def test_every_derived_feature_and_smoother_axis():
     assert (forest.importances()[len(counts) :] > 0).all()
     embedding = Embedding.fit(extended, np.append(counts, [0] * 7), np.ones(extended.shape[1]), {1: 2.5})
     sums = LandmarkSum(embedding(extended[:30]), 0.7, rng.normal(size=(2, 30)), 30)
-    smoother = Smoother(embedding, sums, np.array([[-0.2, 0.3], [-9, 9]]))
-    model.model_ = TableModel("identity", np.ones(2), forest, derived, smoother)
+    smoother = KernelSmoother(embedding, sums, np.array([[-0.2, 0.3], [-9, 9]]))
+    model.model_ = Model(len(counts), np.ones(2), (smoother, TreeComponent(forest)), derived)
     check(model, strangers())
-    model.model_ = replace(model.model_, forest=forest.scaled(0.0))
+    model.model_ = replace(model.model_, components=(smoother,))
     check(model, strangers())
 
 

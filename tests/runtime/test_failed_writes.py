@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from stagewise import GradientBoostingRegressor
-from stagewise.estimators import checkpoints
+from stagewise.fitting import checkpoints
 from stagewise.runtime import files
 from stagewise.runtime.files import replacing
 

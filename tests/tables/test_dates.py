@@ -13,10 +13,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import stagewise as sw
-from stagewise.estimators.preparation import Data, Pieces, Preparation
 from stagewise.export.features import Features
 from stagewise.export.graph import Graph
+from stagewise.fitting.arguments import FitArguments, Pieces
+from stagewise.fitting.rows import read_rows
 from stagewise.tables.schema import Column, Schema
+from stagewise.tasks.regression import RegressionSpec
 
 ZONES = ["Europe/Oslo", "Australia/Lord_Howe", "Africa/Casablanca", "Pacific/Apia", "UTC"]
 
@@ -52,7 +54,7 @@ class Parts(Pieces):
 
 
 def schema_by_parts(X, size):
-    return Preparation(Data(Parts(X, size), np.zeros(len(X))), classifier=False).schema(None)
+    return read_rows(FitArguments(Parts(X, size), np.zeros(len(X))), RegressionSpec()).schema(None)
 
 
 @settings(derandomize=True, deadline=None, max_examples=25)

@@ -94,7 +94,8 @@ class HeldOutLoss(StoppingRule):
 
     def observe(self, run: Run[Any]) -> tuple[Array, Array]:
         scores = run.scores.take(run.held, axis=1)
-        return scores, exact_sum(run.loss.values(run.held_y, scores) * run.held_weight)
+        values = run.held_loss.values(run.held_y, scores) if len(run.held) else np.empty(0)
+        return scores, exact_sum(values * run.held_weight)
 
     def stops(self, rounds: int, observations: Sequence[Any]) -> bool:
         scores, sums = map(list, zip(*observations, strict=True))

@@ -48,8 +48,7 @@ def build_app(names: Sequence[str] = COMMANDS) -> typer.Typer:
         rich_markup_mode=None,
     )
     for name in names:
-        if find_spec(module := f"stagewise.cli.{name}"):
-            app.command(name)(with_read_flags(import_module(module).command))
+        app.command(name)(with_read_flags(import_module(f"stagewise.cli.commands.{name}").command))
     return app
 
 

@@ -12,7 +12,6 @@ from stagewise.cli.roles import Roles
 from stagewise.io.files import TableFile
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.notes import note
-from stagewise.storage.intervals import intervals_as_text
 from stagewise.tables.levels import LevelMatcher
 from stagewise.tables.schema import Column, Schema
 
@@ -24,8 +23,8 @@ def load_predictor(path: Path, offset: str | None = None, exposure: str | None =
     model = stagewise.load(path)
     if not hasattr(model, "predict"):
         raise ValueError(f"{path} holds a {type(model).__name__}, which makes no predictions.")
-    if hasattr(model, "classes_"):
-        model.classes_ = intervals_as_text(model.classes_)  # as files hold them
+    if "task_" in vars(model):
+        model.task_ = model.task_.as_text()  # as files hold them
     given = {role: name for role, name in (("offset", offset), ("exposure", exposure)) if name}
     if not given:
         return model
@@ -48,7 +47,7 @@ def _check_takes_argument(model: Any, path: Path, roles: Collection[str]) -> Non
         if own := list(offset_positions(model)):
             raise ValueError(f"{path} was fitted with an {own[0]} only. Name its column with --{own[0]}.")
         raise ValueError(f"{path} was fitted without an offset or an exposure.")
-    if "exposure" in roles and model.model_.link != "log":
+    if "exposure" in roles and getattr(model.task_, "power", None) is None:
         raise ValueError("--exposure needs a model with the loss poisson, gamma or tweedie.")
 
 
@@ -59,10 +58,7 @@ def offset_positions(model: Any) -> dict[str, int]:
 
 def target_count(model: Any) -> int | None:
     """How many columns the model was fitted to predict, if it says."""
-    inner = getattr(model, "model_", None)
-    if not hasattr(inner, "link"):
-        return None
-    return 1 if inner.link in ("softmax", "sorted") else len(inner.base)  # type: ignore[union-attr]
+    return model.task_.targets if hasattr(model, "task_") else None
 
 
 def offset_roles(model: Any, file: TableFile, **others: Any) -> Roles:

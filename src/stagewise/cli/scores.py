@@ -8,11 +8,12 @@ import numpy as np
 from stagewise.cli.applying import shift
 from stagewise.cli.opening import remembered
 from stagewise.cli.terminal import print_table
-from stagewise.estimators.evaluation import Evaluation
-from stagewise.estimators.metrics import Predicted, encode_targets, task_of
+from stagewise.inference.assessment import task_of
 from stagewise.io.files import TableFile
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.notes import note
+from stagewise.tasks.evaluation import Evaluation
+from stagewise.tasks.metrics import Predicted
 
 
 def print_scores(title: str, model: Any, evaluation: Evaluation, names: Sequence[str] = ()) -> None:
@@ -24,16 +25,17 @@ def print_scores(title: str, model: Any, evaluation: Evaluation, names: Sequence
 
 def predict_values(model: Any, X: Any, offset: Array | None) -> Array:
     """Values or probabilities, with a column for each."""
-    predict = model.predict_proba if hasattr(model, "classes_") else model.predict
+    predict = model.predict_proba if task_of(model).discrete else model.predict
     values = predict(X, **shift(offset))
     return values.reshape(len(values), -1)
 
 
 def log_exposures(model: Any, X: Any, offset: Array | None) -> Array | None:
     """All offsets of a model with a log link, shape (rows, targets). The baseline's flat rate needs them."""
-    if task_of(model).power is None:
+    if getattr(task_of(model), "power", None) is None:
         return None
-    total = model._total_offset(model._encode(X), offset)
+    predictor = model.predictor()
+    total = predictor.total_offset(predictor.encode(X), offset)
     return None if total is None else total.T
 
 
@@ -42,7 +44,7 @@ def counted_rows(
 ) -> Predicted:
     """The rows of positive weight, with their targets as the fit had them."""
     rows = slice(None) if weight is None else weight > 0
-    targets = encode_targets(model, y[rows], "The target")
+    targets = task_of(model).encode(y[rows], "The target")
     if not targets.size:
         raise ValueError("Every weight is zero, so there are no rows to score.")
     return Predicted(

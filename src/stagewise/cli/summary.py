@@ -6,8 +6,6 @@ from stagewise.cli.reading import Reading
 from stagewise.cli.scores import counted_rows, log_exposures, predict_values, print_scores
 from stagewise.cli.terminal import print_table, say
 from stagewise.cli.training import Training
-from stagewise.estimators.evaluation import evaluate
-from stagewise.estimators.metrics import task_of
 from stagewise.runtime.notes import note
 from stagewise.tables.schema import listing
 
@@ -56,6 +54,6 @@ def _print_scores(model: Any, eval_set: Any) -> None:
         rows = counted_rows(
             model, y, predict_values(model, X, offset), weight, log_exposures(model, X, offset)
         )
-        print_scores("Validation", model, evaluate(task_of(model), rows))
+        print_scores("Validation", model, model.task_.evaluate(rows))
     elif model.oof_evaluation_ is not None:
         print_scores("Out of fold", model, model.oof_evaluation_)

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from stagewise.cli.labelled import labelled_batches
 from stagewise.cli.reading import Reading, survey
 from stagewise.cli.roles import Roles, times
-from stagewise.estimators.offsets import OffsetColumns
-from stagewise.estimators.preparation import Pieces
+from stagewise.fitting.arguments import Pieces
+from stagewise.fitting.offsets import OffsetColumns
 from stagewise.io.files import TableFile
 from stagewise.io.spool import Spool, sort_batches
 from stagewise.runtime.arrays import Array

@@ -1,27 +1,30 @@
 """AdaBoost for classes and for numbers."""
 
 from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from stagewise.boosting.committee import Committee
+from stagewise.boosting.driver import Schedule
 from stagewise.boosting.folds import Fold
-from stagewise.boosting.medians import LOSSES, Medians
-from stagewise.boosting.oversight import Schedule
 from stagewise.boosting.run import Run
-from stagewise.boosting.votes import Votes
-from stagewise.estimators.classic import fold_weights
-from stagewise.estimators.folding import FoldPlan
-from stagewise.estimators.inputs import check_choice, check_number
-from stagewise.estimators.scoring import chosen_labels, predictions, probabilities
+from stagewise.classic.booster import ClassicFit, fold_weights, history_of
+from stagewise.classic.committee import Committee
+from stagewise.classic.medians import LOSSES, Medians
+from stagewise.classic.votes import Votes
 from stagewise.estimators.systems import SystemBooster, SystemRegressor
+from stagewise.fitting.arguments import FitArguments
+from stagewise.fitting.rows import TrainingRows, read_rows
 from stagewise.learners.sklearn.adapter import SklearnSystem
 from stagewise.learners.systems import System
 from stagewise.losses.exponential import ExponentialLoss
+from stagewise.losses.links import class_probabilities
 from stagewise.runtime.arrays import Array
+from stagewise.tasks.base import by_row
+from stagewise.tasks.classification import Classes, ClassificationSpec
+from stagewise.validation.inputs import check_choice, check_number
 
 _MOST_VOTES, _MOST_MEDIANS, _CELL_ROUNDS = 5000, 1000, 500
 _HIGHEST_RATE = 100
@@ -55,30 +58,48 @@ class AdaBoostClassifier(ClassifierMixin, SystemBooster):
         super()._check_parameters()
         check_number("learning_rate", self.learning_rate, 0, _HIGHEST_RATE)
 
+    @property
+    def _stops_itself(self) -> bool:
+        """For cells the limit is the aim, so nothing needs to stop them."""
+        return super()._stops_itself and self._system != "cells"
+
+    def _read_rows(self, arguments: FitArguments) -> TrainingRows:
+        training = read_rows(arguments, ClassificationSpec())
+        return replace(training, loss=ExponentialLoss(len(cast(Classes, training.task).classes)))
+
+    @property
+    def task_(self) -> Classes:
+        """What the model predicts."""
+        self._check_fitted()
+        return Classes(self.classes_)
+
     def _train(
-        self, system: System, target: Array, plan: FoldPlan
+        self, system: System, target: Array, plan: ClassicFit
     ) -> tuple[Committee, Array, dict[str, Any]]:
-        problem, rate, classes = plan.problem, float(self.learning_rate), max(2, len(plan.problem.base))
+        dataset, rate, classes = plan.dataset, float(self.learning_rate), max(2, plan.dataset.outputs)
 
         def start(fold: Fold, number: int, threads: int) -> Run[Any]:
-            weight = fold_weights(problem, fold)
+            weight = fold_weights(dataset, fold)
             votes = Votes(system.fitter(weight, False, threads), target, rate, plan.seed + number)
-            loss, scores = ExponentialLoss(classes, weight), problem.start_scores()
-            return Run(loss, votes, problem.y, scores, votes.step, fold.held, problem.weights[fold.held])
+            loss, scores = ExponentialLoss(classes, weight), dataset.start_scores()
+            return Run(loss, votes, dataset.y, scores, votes.step, fold.held, dataset.weights[fold.held])
 
-        quantized = self._system == "cells"  # its limit is the aim, so nothing needs to stop it
         patience = np.clip(100 / rate, 100, 500)
         schedule = Schedule(
-            round(min(_CELL_ROUNDS / rate, _MOST_VOTES)) if quantized else _MOST_VOTES, patience
+            round(min(_CELL_ROUNDS / rate, _MOST_VOTES)) if self._system == "cells" else _MOST_VOTES, patience
         )
-        _, run, history = self._boost(plan, start, schedule, needs_folds=not quantized)
-        committee, credit, fitted = _outcome(run, system, 0.5, classes=classes)
+        fit = plan.boost(start, self._schedule(plan, schedule))
+        committee, credit, fitted = _outcome(fit.model, system, 0.5, classes=classes)
         if isinstance(system, SklearnSystem) and not len(credit):
             raise ValueError("The estimator is no better than chance on these rows, so it cannot be boosted.")
-        return committee, credit, fitted | {"history_": history}
+        return (
+            committee,
+            credit,
+            fitted | {"history_": history_of(fit), "classes_": cast(Classes, plan.task).classes},
+        )
 
     def _labels(self, raw: Array) -> Array:
-        return chosen_labels(self.committee_.link, raw, self.classes_)
+        return self.task_.predict(raw)
 
     def predict(self, X: Any) -> Array:
         """The class with the most weight of votes."""
@@ -86,7 +107,7 @@ class AdaBoostClassifier(ClassifierMixin, SystemBooster):
 
     def predict_proba(self, X: Any) -> Array:
         """The probabilities that the exponential loss implies: 1 / (1 + exp(-2F)), or a softmax."""
-        return probabilities("softmax", self._raw(X))
+        return class_probabilities(self._raw(X))
 
     def decision_function(self, X: Any) -> Array:
         """F, half the log-odds of the second class. For more classes, a score for each; they sum to 0."""
@@ -102,7 +123,7 @@ class AdaBoostClassifier(ClassifierMixin, SystemBooster):
 
     def staged_predict_proba(self, X: Any) -> Iterator[Array]:
         """The probabilities after each round."""
-        return (probabilities("softmax", raw) for raw in self._staged_raw(X))
+        return (class_probabilities(raw) for raw in self._staged_raw(X))
 
     def staged_decision_function(self, X: Any) -> Iterator[Array]:
         """The scores after each round."""
@@ -110,7 +131,7 @@ class AdaBoostClassifier(ClassifierMixin, SystemBooster):
 
 
 def _decisions(raw: Array) -> Array:
-    return raw[0] / 2 if len(raw) == 1 else predictions("identity", raw)
+    return raw[0] / 2 if len(raw) == 1 else by_row(raw)
 
 
 @dataclass(repr=False, eq=False)
@@ -130,19 +151,19 @@ class AdaBoostRegressor(SystemRegressor):
         check_choice("loss", self.loss, LOSSES)
 
     def _train(
-        self, system: System, target: Array, plan: FoldPlan
+        self, system: System, target: Array, plan: ClassicFit
     ) -> tuple[Committee, Array, dict[str, Any]]:
-        problem, rate = plan.problem, float(self.learning_rate)
+        dataset, rate = plan.dataset, float(self.learning_rate)
         # Our own systems keep more digits about the mean. A scikit-learn estimator may care where zero is.
-        base = 0.0 if isinstance(system, SklearnSystem) else float(problem.base[0])
+        base = 0.0 if isinstance(system, SklearnSystem) else float(dataset.base[0])
 
         def start(fold: Fold, number: int, threads: int) -> Run[Any]:
-            weight, held = fold_weights(problem, fold), fold.held
+            weight, held = fold_weights(dataset, fold), fold.held
             fit = system.fitter(weight, False, threads)
             medians = Medians(fit, target - base, rate, plan.seed + number, weight, self.loss, held, base)
-            scores = problem.start_scores()
-            return Run(problem.loss, medians, problem.y, scores, medians.step, held, problem.weights[held])
+            scores = dataset.start_scores()
+            return Run(dataset.loss, medians, dataset.y, scores, medians.step, held, dataset.weights[held])
 
-        _, run, history = self._boost(plan, start, Schedule(_MOST_MEDIANS, np.clip(30 / rate, 30, 200)))
-        committee, credit, fitted = _outcome(run, system, 1.0, base=base, median=True)
-        return committee, credit, fitted | {"history_": history}
+        fit = plan.boost(start, self._schedule(plan, Schedule(_MOST_MEDIANS, np.clip(30 / rate, 30, 200))))
+        committee, credit, fitted = _outcome(fit.model, system, 1.0, base=base, median=True)
+        return committee, credit, fitted | {"history_": history_of(fit)}

@@ -8,9 +8,9 @@ from typing import Any
 from sklearn import discriminant_analysis, linear_model, svm, tree
 from sklearn.base import is_classifier
 
-from stagewise.boosting.committee import Committee
+from stagewise.classic.committee import Committee
+from stagewise.classic.design import Design
 from stagewise.estimators.classic import ClassicEstimator
-from stagewise.estimators.design import Design
 from stagewise.learners.dictionaries.cells import Cells
 from stagewise.learners.matrices import Matrix
 from stagewise.learners.sklearn.adapter import FittedEstimators

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from stagewise.estimators.inputs import check_choice, check_integer, check_number
-from stagewise.estimators.numeric import finite_array
 from stagewise.runtime.arrays import Array
 from stagewise.smoothing.denoiser import Denoiser
 from stagewise.smoothing.units import binary_scale
+from stagewise.validation.inputs import check_choice, check_integer, check_number
+from stagewise.validation.numeric import finite_array
 
 _MOST_CHANNELS = 4  # red, green, blue and opacity
 _MOST_AXES = 4  # a volume through time

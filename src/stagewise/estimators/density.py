@@ -7,8 +7,6 @@ import numpy as np
 from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
-from stagewise.estimators.inputs import check_choice, check_integer, check_number, check_weights, seed_of
-from stagewise.estimators.numeric import finite_array, is_auto, relative_weights
 from stagewise.estimators.persistence import Saveable
 from stagewise.learners.kernels.spectrum import Sample
 from stagewise.runtime.arrays import Array
@@ -16,6 +14,8 @@ from stagewise.smoothing.density_estimate import estimate
 from stagewise.smoothing.density_search import Choice, DensitySearch, rows_counted, search
 from stagewise.smoothing.polyline import Polyline
 from stagewise.tables.schema import as_vector
+from stagewise.validation.inputs import check_choice, check_integer, check_number, check_weights, seed_of
+from stagewise.validation.numeric import finite_array, is_auto, relative_weights
 
 _ROUNDS = (1, 2, 4, 8, 16, 32)  # the filter's shape changes with the logarithm of the rounds
 _LEAST_DENSITY = 1e-300  # its logarithm is finite

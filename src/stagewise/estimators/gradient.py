@@ -1,35 +1,44 @@
 """One tree ensemble under the user's control."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from stagewise.boosting.ensemble import Recipe, fit_ensemble
-from stagewise.boosting.oversight import Oversight, Schedule
-from stagewise.boosting.problem import Problem
-from stagewise.boosting.pruning import features_in_use
-from stagewise.boosting.results import Result
-from stagewise.boosting.thin_levels import has_thin_levels
-from stagewise.estimators.constraints import interaction_sets, monotone_directions
-from stagewise.estimators.fitted import TableEstimator
-from stagewise.estimators.folding import FoldPlan
-from stagewise.estimators.inputs import check_integer, check_number
-from stagewise.estimators.offsets import find_offset_columns
-from stagewise.estimators.preparation import Preparation
-from stagewise.estimators.screening import Screened, screen
+from stagewise.blend.distill import distil
+from stagewise.boosting.control import FitControl
+from stagewise.boosting.dataset import Dataset
+from stagewise.boosting.driver import Schedule
+from stagewise.boosting.folds import Folds, fold_counts
+from stagewise.boosting.results import FitResult
+from stagewise.estimators.base import TableEstimator, result_attributes
 from stagewise.estimators.tabular import TableClassifier, TableRegressor
+from stagewise.fitting.arguments import Pieces
+from stagewise.fitting.offsets import find_offset_columns
+from stagewise.fitting.pruning import prune
+from stagewise.fitting.rows import TrainingRows
+from stagewise.fitting.screening import Screened, screen
+from stagewise.gradient.ensemble import Recipe, fit_ensemble
+from stagewise.gradient.thin_levels import has_thin_levels
+from stagewise.learners.matrices import Blocks, Matrix
 from stagewise.learners.trees.binning import MOST_BINS
 from stagewise.learners.trees.setup import TreeSettings
+from stagewise.runtime.threads import thread_count
 from stagewise.tables.schema import Schema
+from stagewise.tasks.base import Task
+from stagewise.validation.constraints import interaction_sets, monotone_directions
+from stagewise.validation.inputs import check_integer, check_number, seed_of
 
 MOST_AUTOMATIC_ROUNDS = 10_000
 _MOST_ROUNDS = 1_000_000
-_ROWS_FOR_ALL_FOLDS, _HELD_ROWS = 20_000, 100_000
+_ROWS_FOR_ALL_FOLDS = 20_000  # with more, one fold's held-out loss is smooth enough to stop on
+_IMITATION_DISTANCE = 45  # rounds times rate. A teacher's scores have no noise, so long steps do no harm
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class _GradientBoosting(TableEstimator):
+class BaseGradientBoosting(TableEstimator):
+    """The parameters and the fit of one tree ensemble, for any task."""
+
     n_estimators: int | str = "auto"
     learning_rate: float = 0.1
     max_depth: int | None = 6
@@ -44,18 +53,7 @@ class _GradientBoosting(TableEstimator):
     random_cuts: bool = False
     max_bins: int = 255
     n_iter_no_change: int | None = None
-    scoring: Any = None
-    cv: Any = None
-    monotonic_cst: Any = None
-    interaction_cst: Any = None
-    categorical_features: Any = None
-    exposure: str | int | None = None
-    offset: str | int | None = None
-    handle_unknown: str = "missing"
     warm_start: bool = False
-    random_state: Any = 0
-    n_jobs: int | None = None
-    verbose: int = 0
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -79,23 +77,23 @@ class _GradientBoosting(TableEstimator):
     def _continues(self) -> bool:
         return bool(self.warm_start) and "model_" in vars(self)
 
-    def _known_schema(self, preparation: Preparation) -> Schema:
+    def _read_schema(self, training: TrainingRows) -> Schema:
         if not self._continues:
-            return super()._known_schema(preparation)
-        if not np.array_equal(preparation.classes, vars(self).get("classes_")):  # type: ignore[arg-type]
-            raise ValueError("warm_start needs the same classes as the earlier fit.")
+            return super()._read_schema(training)
+        if difference := training.task.difference(self.task_):
+            raise ValueError(f"warm_start needs the same {difference} as the earlier fit.")
         if find_offset_columns(self.schema_, self.exposure, self.offset) != self.offset_columns_:
             raise ValueError("warm_start needs the same exposure and offset columns as the earlier fit.")
-        return self._with_new_levels(preparation)
+        return self._with_new_levels(training)
 
-    def _with_new_levels(self, preparation: Preparation) -> Schema:
+    def _with_new_levels(self, training: TrainingRows) -> Schema:
         """The earlier schema, in which the categories that the model did not use get this table's levels."""
         schema = self.schema_
         columns = dict(schema.special)
         empty = {at: one for at, one in columns.items() if one.kind == "category" and not one.levels}
         if not empty:
             return schema
-        new = preparation.schema(self.categorical_features)
+        new = training.schema(self.categorical_features)
         by_name = {column.name: column for column in new.special.values()}
         for position, column in empty.items():
             found = by_name.get(column.name) if new.names and schema.names else new.special.get(position)
@@ -103,13 +101,13 @@ class _GradientBoosting(TableEstimator):
                 columns[position] = replace(column, levels=found.levels)
         return replace(schema, special=columns)
 
-    def _screen(self, schema: Schema, problem: Problem) -> Screened:
+    def _screen(self, schema: Schema, dataset: Dataset) -> Screened:
         if not self._continues:
-            return super()._screen(schema, problem)
-        settled = features_in_use(self.model_)
+            return super()._screen(schema, dataset)
+        settled = self.model_.used_features()
         for position, column in self.schema_.special.items():
             settled[schema.first_features[position]] |= bool(column.levels)
-        return screen(schema, problem, self.handle_unknown == "error", set(np.flatnonzero(settled).tolist()))
+        return screen(schema, dataset, self.handle_unknown == "error", set(np.flatnonzero(settled).tolist()))
 
     def _settings(self, schema: Schema, seed: int) -> TreeSettings:
         directions, barred = monotone_directions(self.monotonic_cst, schema)
@@ -145,44 +143,68 @@ class _GradientBoosting(TableEstimator):
             self._settings(schema, seed), float(self.learning_rate), self._schedule(done), self.max_bins
         )
 
-    def _boost(self, problem: Problem, schema: Schema, plan: FoldPlan, oversight: Oversight) -> Result:
+    def _fold_counts(self, dataset: Dataset) -> tuple[int, int] | None:
+        if self.cv is None and not self._stops_itself:
+            return None
+        return fold_counts(dataset.total, _ROWS_FOR_ALL_FOLDS)
+
+    def _boost(self, folds: Folds, schema: Schema, task: Task, seed: int, control: FitControl) -> FitResult:
         earlier = self.model_ if self._continues else None
-        if earlier is not None and (earlier.link, len(earlier.base)) != (
-            problem.loss.link,
-            len(problem.base),
-        ):
-            raise ValueError("warm_start needs the same kind of loss and target as the earlier fit.")
-        recipe = self._recipe(schema, plan.seed, 0 if earlier is None else earlier.forest.round_count)
-        if has_thin_levels(problem):
+        recipe = self._recipe(schema, seed, 0 if earlier is None else earlier.forest.round_count)
+        if has_thin_levels(folds.dataset):
             recipe = replace(recipe, settings=replace(recipe.settings, one_hot=MOST_BINS))
-        rows = problem.rows.total
-        if self.cv is None and recipe.schedule.patience == np.inf:
-            judges = plan.none()
+        if earlier is not None:
+            folds = Folds(replace(folds.dataset, base=earlier.base), list(folds), folds.scorer)
+        return fit_ensemble(folds, recipe, control, earlier)
+
+    @classmethod
+    def imitating(cls, teacher: TableEstimator, X: Any, n_estimators: int, max_depth: int) -> Self:
+        """An ensemble of this size that is fitted to the scores of a `teacher` on rows like X."""
+        predictor = teacher.predictor()
+        shared = (teacher.get_params(deep=False).keys() & cls().get_params().keys()) - {"scoring", "cv"}
+        student = cls(
+            n_estimators=n_estimators, max_depth=max_depth, **{k: getattr(teacher, k) for k in shared}
+        )
+        student._check_parameters()
+        student.learning_rate = min(1, _IMITATION_DISTANCE / check_integer("n_estimators", n_estimators))
+        schema = predictor.schema
+        matrix: Matrix
+        if isinstance(X, Pieces):
+            matrix = Blocks((X.shape[0], len(schema.sources)), lambda: map(predictor.encode, X))
         else:
-            judges = plan.judges(max(5, rows // _HELD_ROWS), 5 if rows <= _ROWS_FOR_ALL_FOLDS else 1)
-        return fit_ensemble(judges, recipe, oversight, earlier)
+            matrix = predictor.encode(X)
+        result = distil(
+            predictor.model,
+            predictor.task.link,
+            predictor.offset_columns.hidden(schema, matrix),
+            schema.level_counts,
+            student._recipe(schema, seed_of(student.random_state), 0),
+            thread_count(student.n_jobs),
+        )
+        schema, model, _ = prune(schema, result.model, None, student._keeps_level_names)
+        inherited = {name: value for name, value in vars(teacher).items() if name in cls._saved}
+        own = result_attributes(replace(result, model=model), schema)
+        student._replace_fitted(
+            inherited | own | dict.fromkeys(["held_out_", "calibration_", "oof_evaluation_"])
+        )
+        return student
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class GradientBoostingRegressor(TableRegressor, _GradientBoosting):
+class GradientBoostingRegressor(BaseGradientBoosting, TableRegressor):
     """Gradient-boosted trees for one numeric target or several.
 
     By default, held-out folds choose the number of rounds and the trees are then fitted to all rows. An
     integer `n_estimators` means that many rounds. docs/api.md describes every parameter.
     """
 
-    loss: Any = "squared_error"
-    quantile: Any = None
-
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class GradientBoostingClassifier(TableClassifier, _GradientBoosting):
+class GradientBoostingClassifier(BaseGradientBoosting, TableClassifier):
     """Gradient-boosted trees for two classes, more, or several labels.
 
     By default, held-out folds choose the number of rounds and the trees are then fitted to all rows. An
     integer `n_estimators` means that many rounds. docs/api.md describes every parameter.
     """
 
-    loss: Any = "log_loss"
     l2_regularization: float = 1.0
-    class_weight: Any = None

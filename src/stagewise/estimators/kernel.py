@@ -10,24 +10,24 @@ from sklearn.base import RegressorMixin
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from stagewise.estimators.coordinates import raw_points, source_columns
-from stagewise.estimators.inputs import check_choice, check_integer, check_number, seed_of
-from stagewise.estimators.numeric import (
-    finite_array,
-    is_auto,
-    relative_weights,
-)
 from stagewise.estimators.persistence import Saveable
 from stagewise.learners.kernels.nodes import moments
 from stagewise.learners.kernels.smooth import MOST_DEGREE, MOST_ROUNDS, MOST_TERMS, Family
 from stagewise.learners.kernels.smoothers import DEVIATIONS, INDEFINITE
 from stagewise.runtime.arrays import Array
+from stagewise.smoothing.coordinates import raw_points, source_columns
 from stagewise.smoothing.curve_fit import ScaledSearch, allowing_for_correlation, blocked_folds, search_curve
 from stagewise.smoothing.curve_plans import CurveData
 from stagewise.smoothing.curve_search import round_counts
 from stagewise.smoothing.curve_stages import staged_values
 from stagewise.smoothing.units import binary_scale
 from stagewise.tables.schema import Schema, as_vector
+from stagewise.validation.inputs import check_choice, check_integer, check_number, seed_of
+from stagewise.validation.numeric import (
+    finite_array,
+    is_auto,
+    relative_weights,
+)
 
 _FOLDS = 5  # as in scikit-learn
 

@@ -5,20 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from stagewise.boosting.committee import Committee
-from stagewise.boosting.folds import Fold
+from stagewise.boosting.driver import Schedule
+from stagewise.boosting.folds import Fold, whole
 from stagewise.boosting.loop import boost
-from stagewise.boosting.oversight import Schedule
-from stagewise.boosting.residuals import Residuals
 from stagewise.boosting.run import Run
-from stagewise.estimators.classic import fold_weights, training_rows
-from stagewise.estimators.folding import FoldPlan
-from stagewise.estimators.inputs import check_integer, check_number
+from stagewise.classic.booster import ClassicFit, fold_weights, history_of
+from stagewise.classic.committee import Committee
+from stagewise.classic.residuals import Residuals
 from stagewise.estimators.systems import SystemRegressor
 from stagewise.learners.systems import System, bootstrap
 from stagewise.learners.trees.setup import TreeSettings
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.threads import thread_count
+from stagewise.validation.inputs import check_integer, check_number
 
 _MOST_AUTOMATIC_ROUNDS = 10_000  # a backstop; the held-out loss nearly always stops it first
 _MOST_BAGS = 1000  # each is a whole model in memory
@@ -54,38 +53,38 @@ class LSBoostRegressor(SystemRegressor):
         return settings and replace(settings, min_split_gain=self.min_split_gain, l2=self.l2_regularization)
 
     def _train(
-        self, system: System, target: Array, plan: FoldPlan
+        self, system: System, target: Array, plan: ClassicFit
     ) -> tuple[Committee, Array, dict[str, Any]]:
-        problem = plan.problem
+        dataset = plan.dataset
         rate = float(self.learning_rate)
         bags = int(self.n_bags or 1)
 
         def start(fold: Fold, number: int, threads: int, counts: Any = 1) -> Run[Any]:
-            weight = fold_weights(problem, fold) * counts
+            weight = fold_weights(dataset, fold) * counts
             held = fold.held
             fit = system.fitter(weight, self.subsample == 1, threads)
             learner = Residuals(fit, weight, self.subsample, (plan.seed + number) * _SEEDS_PER_RUN)
             return Run(
-                problem.loss, learner, problem.y, problem.start_scores(), rate, held, problem.weights[held]
+                dataset.loss, learner, dataset.y, dataset.start_scores(), rate, held, dataset.weights[held]
             )
 
         schedule = Schedule(_MOST_AUTOMATIC_ROUNDS, np.clip(3 / rate, 10, 300))
-        rounds, run, history = self._boost(plan, start, schedule, refit=self.n_bags is None)
-        stages = run.stages if run is not None and self.n_bags is None else self._bagged(plan, start, rounds)
+        fit = plan.boost(start, self._schedule(plan, schedule), refit=self.n_bags is None)
+        stages = fit.model.stages if self.n_bags is None else self._bagged(plan, start, max(1, fit.rounds))
         members = system.collect([weak.model for weak, _ in stages])
-        committee = Committee(members, np.full(len(stages), rate / bags), float(problem.base[0]), bags=bags)
-        return committee, np.array([weak.gain for weak, _ in stages]), {"history_": history}
+        committee = Committee(members, np.full(len(stages), rate / bags), float(dataset.base[0]), bags=bags)
+        return committee, np.array([weak.gain for weak, _ in stages]), {"history_": history_of(fit)}
 
-    def _bagged(self, plan: FoldPlan, start: Any, rounds: int) -> list[Any]:
+    def _bagged(self, plan: ClassicFit, start: Any, rounds: int) -> list[Any]:
         """The stages of a run on each bootstrap sample, round by round."""
-        fold = training_rows(plan.problem)
+        fold = replace(whole(plan.dataset), held=np.empty(0, np.intp))
         random = np.random.RandomState(plan.seed % 2**32)
         bags = int(self.n_bags or 1)
         threads = thread_count(self.n_jobs)
         done = []
         for first in range(0, bags, threads):
             runs = [
-                start(fold, bag, 1, bootstrap(fold.train * 1.0, plan.problem.size, random))
+                start(fold, bag, 1, bootstrap(fold.train * 1.0, plan.dataset.size, random))
                 for bag in range(first, min(first + threads, bags))
             ]
             boost(runs, rounds, threads=threads)

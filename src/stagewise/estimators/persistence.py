@@ -63,6 +63,18 @@ class Saveable(BaseEstimator):
         content, arrays = encode(state)
         write_archive(path, {"estimator": name, "release": stagewise.__version__, "state": content}, arrays)
 
+    def _check_parameters(self) -> None:
+        """Raise if a parameter is not fit to be used."""
+        for name, value in vars(self).items():
+            if isinstance(value, Unsaved):
+                raise ValueError(f"{name} was {value.description}, which a file cannot hold. Set it again.")
+
+    def _replace_fitted(self, fitted: dict[str, Any]) -> None:
+        """Forget an earlier fit, and take these attributes."""
+        for name in list(filter(_is_fitted_name, vars(self))):
+            delattr(self, name)
+        self.__dict__.update(fitted)
+
     def _fitted_state(self) -> dict[str, Any]:
         """The fitted attributes to save."""
         fitted = {name: value for name, value in vars(self).items() if _is_fitted_name(name)}

@@ -9,15 +9,13 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
+from stagewise.boosting.driver import Schedule
 from stagewise.boosting.folds import Fold
-from stagewise.boosting.oversight import Schedule
 from stagewise.boosting.run import Run
-from stagewise.estimators.classic import ClassicEstimator, column_shares, fold_weights
-from stagewise.estimators.design import Design, require_finite
-from stagewise.estimators.folding import FoldPlan
-from stagewise.estimators.inputs import check_choice, check_number
-from stagewise.estimators.numeric import is_auto
-from stagewise.estimators.screening import Screened
+from stagewise.classic.booster import ClassicFit, fold_weights, history_of
+from stagewise.classic.design import Design, require_finite
+from stagewise.estimators.classic import ClassicEstimator, column_shares
+from stagewise.fitting.screening import Screened
 from stagewise.learners.dictionaries.columns import Columns, Threshold
 from stagewise.learners.dictionaries.gram import GramPursuit
 from stagewise.learners.dictionaries.pruning import MOST_CANDIDATES, significant_columns
@@ -25,6 +23,8 @@ from stagewise.learners.dictionaries.screening import ScreenedPursuit
 from stagewise.learners.matrices import Matrix, is_sparse
 from stagewise.runtime.arrays import Array, expect, expect_within
 from stagewise.tables.schema import Schema
+from stagewise.validation.inputs import check_choice, check_number
+from stagewise.validation.numeric import is_auto
 
 _MOST_AUTOMATIC_ROUNDS = 20_000  # a backstop for nearly collinear columns
 _TUNED_RATE = 0.1  # small enough for the path to be close to the lasso's
@@ -40,7 +40,7 @@ class _Pursuits:
     """Starts the runs of one fit: over all atoms, or over those of an earlier run that proved significant."""
 
     atoms: Matrix
-    plan: FoldPlan
+    plan: ClassicFit
     rate: float
     centred: bool
     threshold: Callable[[int, int], Threshold | None]
@@ -70,19 +70,19 @@ class _Pursuits:
         return atoms if is_sparse(atoms) else np.ascontiguousarray(atoms, np.float64)
 
     def _columns(self, atoms: Matrix, fold: Fold, threads: int) -> Columns:
-        problem = self.plan.problem
-        weight = fold_weights(problem, fold)
+        dataset = self.plan.dataset
+        weight = fold_weights(dataset, fold)
         rows = int(np.count_nonzero(weight))
         weight *= rows / weight.sum()
         threshold = self.threshold(rows, atoms.shape[1])
-        return Columns(atoms, problem.y[0], weight, self.centred, threshold, threads)
+        return Columns(atoms, dataset.y[0], weight, self.centred, threshold, threads)
 
     def _run(self, atoms: Matrix, fold: Fold, threads: int) -> Run[Any]:
-        problem = self.plan.problem
-        kind = ScreenedPursuit if _is_wide(atoms, problem.size) else GramPursuit
+        dataset = self.plan.dataset
+        kind = ScreenedPursuit if _is_wide(atoms, dataset.size) else GramPursuit
         learner = kind(self._columns(atoms, fold, threads), fold.held)
-        held_weight = problem.weights[fold.held]
-        return Run(problem.loss, learner, learner.goal, learner.start, self.rate, learner.judged, held_weight)
+        held_weight = dataset.weights[fold.held]
+        return Run(dataset.loss, learner, learner.goal, learner.start, self.rate, learner.judged, held_weight)
 
 
 def _is_wide(atoms: Matrix, rows: int) -> bool:
@@ -124,6 +124,7 @@ class MatchingPursuit(RegressorMixin, ClassicEstimator):
         categorical_features: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
+        verbose: int = 0,
     ) -> None:
         self.n_estimators = n_estimators
         self.learning_rate = learning_rate
@@ -135,6 +136,7 @@ class MatchingPursuit(RegressorMixin, ClassicEstimator):
         self.categorical_features = categorical_features
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -151,34 +153,35 @@ class MatchingPursuit(RegressorMixin, ClassicEstimator):
         """Every column of numbers is an atom that the user chose."""
         return set(np.flatnonzero(schema.level_counts == 0).tolist())
 
-    def _learn(self, screened: Screened, X: Matrix, plan: FoldPlan) -> dict[str, Any]:
+    @property
+    def _stops_itself(self) -> bool:
+        return super()._stops_itself and self.threshold is None
+
+    def _learn(self, screened: Screened, X: Matrix, plan: ClassicFit) -> dict[str, Any]:
         schema = screened.schema
-        tuned = is_auto(self.n_estimators) and self.threshold is None
+        tuned = self._stops_itself
         rate = _TUNED_RATE if tuned else 1.0
         if not is_auto(self.learning_rate):
             rate = float(self.learning_rate)
         most = _MOST_AUTOMATIC_ROUNDS if is_auto(self.n_estimators) else int(self.n_estimators)
-        schedule = Schedule(most, np.clip(10 / rate, 20, 500), _TOLERANCE)
+        schedule = self._schedule(plan, Schedule(most, np.clip(10 / rate, 20, 500), _TOLERANCE))
         atoms = _FITTING(schema, X)
-        if not (_is_wide(atoms, plan.problem.size) and atoms.flags.c_contiguous):
+        if not (_is_wide(atoms, plan.dataset.size) and atoms.flags.c_contiguous):
             atoms = atoms.astype(np.float64, copy=False)
 
         pursuits = _Pursuits(atoms, plan, rate, self.fit_intercept, self._threshold)
         try:
-            _, run, history = self._boost(plan, pursuits.over_all, schedule, needs_folds=tuned)
+            fit = plan.boost(pursuits.over_all, schedule)
         except FloatingPointError:  # found on the way, which saves a pass over X
             require_finite(schema, X)
             raise
-        assert run is not None
         support = np.arange(atoms.shape[1])
-        if tuned and len(history.get("held_out", ())):
-            _, pruned, pruned_history = self._boost(plan, pursuits.pruned, schedule)
-            assert pruned is not None
-            if pruned_history["held_out"].min(initial=np.inf) <= history["held_out"].min():
-                run = pruned
-                history = pruned_history
-                support = pursuits.supports[pruned]
-        return _path(run, support, rate, schema) | {"history_": history, "learning_rate_": rate}
+        if tuned and len(fit.history) > 1 and not plan.control.halted:
+            pruned = plan.boost(pursuits.pruned, schedule)
+            if pruned.history[1:].min(initial=np.inf) <= fit.history[1:].min() and not plan.control.halted:
+                fit = pruned
+                support = pursuits.supports[pruned.model]
+        return _path(fit.model, support, rate, schema) | {"history_": history_of(fit), "learning_rate_": rate}
 
     def _threshold(self, rows: int, atoms: int) -> Threshold | None:
         if self.threshold is None:

@@ -10,17 +10,15 @@ from sklearn import tree
 from sklearn.base import RegressorMixin, is_classifier, is_regressor
 from sklearn.utils import Tags, get_tags
 
-from stagewise.boosting.committee import Committee
-from stagewise.boosting.problem import Problem
-from stagewise.boosting.pruning import prune_schema
-from stagewise.boosting.trees import find_layout
+from stagewise.boosting.binning import find_layout
+from stagewise.boosting.dataset import Dataset
+from stagewise.classic.booster import ClassicFit
+from stagewise.classic.committee import Committee
+from stagewise.classic.design import Design
 from stagewise.estimators.classic import column_shares
 from stagewise.estimators.committees import CommitteeEstimator
-from stagewise.estimators.design import Design
-from stagewise.estimators.folding import FoldPlan
-from stagewise.estimators.inputs import check_choice, check_integer
-from stagewise.estimators.numeric import is_auto
-from stagewise.estimators.screening import Screened
+from stagewise.fitting.pruning import prune_schema
+from stagewise.fitting.screening import Screened
 from stagewise.learners.dictionaries.cells import MOST_CELLS_PER_AXIS, CellSystem, Grid
 from stagewise.learners.dictionaries.signs import SignSystem
 from stagewise.learners.dictionaries.steps import StepSystem
@@ -37,6 +35,8 @@ from stagewise.runtime.arrays import Array
 from stagewise.runtime.threads import thread_count
 from stagewise.tables.schema import Schema
 from stagewise.theory.limits import cells_per_axis
+from stagewise.validation.inputs import check_choice, check_integer
+from stagewise.validation.numeric import is_auto
 
 SYSTEMS = ("stumps", "trees", "tanh", "gaussian", "experts", "cells")
 _SMOOTH = ("tanh", "gaussian", "experts")
@@ -60,6 +60,7 @@ class SystemBooster(CommitteeEstimator):
     categorical_features: Any = None
     random_state: Any = 0
     n_jobs: int | None = None
+    verbose: int = 0
 
     _default_system = "trees"
 
@@ -111,16 +112,16 @@ class SystemBooster(CommitteeEstimator):
             return TreeSettings(max_depth=1, by_error=True)
         return TreeSettings(max_depth=int(self.max_depth)) if system == "trees" else None
 
-    def _learn(self, screened: Screened, X: Matrix, plan: FoldPlan) -> dict[str, Any]:
+    def _learn(self, screened: Screened, X: Matrix, plan: ClassicFit) -> dict[str, Any]:
         schema = screened.schema
-        problem = plan.problem
-        classes = 0 if plan.preparation.classes is None else len(plan.preparation.classes)
+        dataset = plan.dataset
+        classes = max(2, dataset.outputs) if plan.task.discrete else 0
         settings = self._tree_settings(classes)
         design = self._design(
-            schema, X[: problem.size] if plan.validated else X, problem, settings is not None
+            schema, X if X.shape[0] == dataset.size else X[: dataset.size], dataset, settings is not None
         )
-        target = class_codes(classes)[problem.y[0].astype(np.intp)] if classes else problem.y[0]
-        system = self._prepare(design(schema, X), target, problem, settings, classes)
+        target = class_codes(classes)[dataset.y[0].astype(np.intp)] if classes else dataset.y[0]
+        system = self._prepare(design(schema, X), target, dataset, settings, classes)
         committee, credit, fitted = self._train(system, target, plan)
         features = design.features(schema)
         importances = committee.members.importances(credit, len(features))
@@ -140,11 +141,11 @@ class SystemBooster(CommitteeEstimator):
 
     @abstractmethod
     def _train(
-        self, system: System, target: Array, plan: FoldPlan
+        self, system: System, target: Array, plan: ClassicFit
     ) -> tuple[Committee, Array, dict[str, Any]]:
         """Return the model, what each of its members counts for in the importances, and other attributes."""
 
-    def _design(self, schema: Schema, X: Matrix, problem: Problem, on_engine: bool) -> Design:
+    def _design(self, schema: Schema, X: Matrix, dataset: Dataset, on_engine: bool) -> Design:
         system = self._system
         grid = None
         numeric = schema.level_counts == 0
@@ -157,22 +158,22 @@ class SystemBooster(CommitteeEstimator):
             return Design(system in _SMOOTH, grid)
         design = Design(system in _SMOOTH or is_linear(system), grid, indicators=True)
         if system in _SMOOTH:
-            return design.standardising(schema, X, problem.weights[: problem.size])
+            return design.standardising(schema, X, dataset.weights[: dataset.size])
         return design
 
     def _prepare(
-        self, X: Matrix, target: Array, problem: Problem, settings: TreeSettings | None, classes: int
+        self, X: Matrix, target: Array, dataset: Dataset, settings: TreeSettings | None, classes: int
     ) -> System:
         system = self._system
-        size = problem.size
+        size = dataset.size
         if settings is not None:
             bins = _BINS if is_auto(self.max_bins) else int(self.max_bins)
-            layout = find_layout(problem, X, problem.level_counts, bins, thread_count(self.n_jobs))
+            layout = find_layout(dataset, X, dataset.level_counts, bins, thread_count(self.n_jobs))
             if is_auto(self.max_bins) and not is_sparse(X):
                 layout = Layout(with_midpoints(layout.binner, X[:size]))
             return TreeSystem(X, layout, settings, classes)
         if system == "cells":
-            return CellSystem(X, target[:size], np.array(problem.weights[:size]), classes)
+            return CellSystem(X, target[:size], np.array(dataset.weights[:size]), classes)
         if system in _SMOOTH:
             steps = StepSystem(X, size, "gaussian" if system == "gaussian" else "tanh", system == "experts")
             return SignSystem(steps, classes) if classes else steps

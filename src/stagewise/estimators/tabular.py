@@ -1,63 +1,68 @@
-"""What fitted regressors and classifiers of tables predict."""
+"""What regressors and classifiers of tables add to their base class."""
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, cast
 
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 
-from stagewise.boosting.calibration.intervals import IntervalCalibration
-from stagewise.boosting.calibration.sets import SetCalibration
+from stagewise.calibration.intervals import IntervalCalibration
+from stagewise.calibration.sets import SetCalibration
 from stagewise.distributed import is_dask
-from stagewise.estimators.inspection import Inspectable
-from stagewise.estimators.lazy import lazy_for_dask, lazy_score
-from stagewise.estimators.scoring import chosen_labels, predictions, probabilities
+from stagewise.estimators.base import TableEstimator
+from stagewise.inference.lazy import lazy_for_dask, lazy_score
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.threads import thread_count
 from stagewise.storage.intervals import holds_intervals, intervals_as_text
 from stagewise.tables.schema import as_vector
+from stagewise.tasks.base import Calibration, TaskSpec
+from stagewise.tasks.classification import Classification, ClassificationSpec
+from stagewise.tasks.regression import Regression, RegressionSpec
+from stagewise.validation.inputs import check_number
 
 
-class TableRegressor(RegressorMixin, Inspectable):
+@dataclass(kw_only=True, repr=False, eq=False)
+class TableRegressor(RegressorMixin, TableEstimator):
+    loss: Any = "squared_error"
+    quantile: Any = None
+
+    def _task_spec(self) -> TaskSpec:
+        return RegressionSpec(self.loss, self.quantile)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
 
-    @property
-    def oof_prediction_(self) -> Array:
-        """Each training row's prediction by the folds that held it out, or NaN if none did."""
-        raw = self._held_out_raw()
-        return predictions(self.model_.link, raw)
-
-    @lazy_for_dask
-    def predict(self, X: Any, offset: Any = None) -> Array:
-        """A vector, or a column for each target or quantile."""
-        raw = self._scores(X, offset)
-        return predictions(self.model_.link, raw)
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        if not isinstance(self.task_, Regression):
+            raise ValueError("its task is not that of a regressor")
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
         """The R² of the predictions: a float, or a Dask scalar for Dask input."""
         return lazy_score(self, X, y, sample_weight) if is_dask(X) else super().score(X, y, sample_weight)
 
-    def staged_predict(self, X: Any, offset: Any = None) -> Iterator[Array]:
-        """The predictions after each round."""
-        return (predictions(self.model_.link, raw) for raw in self._staged_raw(X, offset))
-
     @lazy_for_dask
     def predict_interval(self, X: Any, coverage: float = 0.9, offset: Any = None) -> Array:
         """Conformal intervals of shape (rows, 2), or (rows, 2, targets). They widen where the noise does."""
-        matrix = self._encode(X)
-        calibration = self._calibration(coverage)
-        assert not isinstance(calibration, SetCalibration)
-        raw = self._raw(matrix, offset)
-        bounds = calibration.intervals(matrix, self.model_.link, raw, coverage, thread_count(self.n_jobs))
+        predictor = self.predictor()
+        matrix = predictor.encode(X)
+        calibration = cast(IntervalCalibration, _calibrated(self.calibration_, coverage))
+        centre = cast(Regression, self.task_).centres(predictor.raw(matrix, offset))
+        bounds = calibration.intervals(matrix, centre, coverage, thread_count(self.n_jobs))
         return bounds[:, :, 0] if bounds.shape[2] == 1 else bounds
 
 
-class TableClassifier(ClassifierMixin, Inspectable):
-    classes_: Array
+@dataclass(kw_only=True, repr=False, eq=False)
+class TableClassifier(ClassifierMixin, TableEstimator):
+    loss: Any = "log_loss"
+    class_weight: Any = None
+
+    def _task_spec(self) -> TaskSpec:
+        return ClassificationSpec(self.loss, self.class_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -66,26 +71,19 @@ class TableClassifier(ClassifierMixin, Inspectable):
 
     def _check_loaded(self) -> None:
         super()._check_loaded()
-        if self.classes_.shape != (max(2, len(self.model_.base)),):
-            raise ValueError("the model does not match its classes")
+        if not isinstance(self.task_, Classification):
+            raise ValueError("its task is not that of a classifier")
 
     @property
-    def oof_prediction_(self) -> Array:
-        """Each training row's probabilities from the folds that held it out, or NaN if none did."""
-        raw = self._held_out_raw()
-        return probabilities(self.model_.link, raw)
-
-    @lazy_for_dask
-    def predict(self, X: Any, offset: Any = None) -> Array:
-        """The likeliest class of each row or, for several labels, a matrix of 0 and 1."""
-        raw = self._scores(X, offset)
-        return chosen_labels(self.model_.link, raw, self.classes_)
+    def classes_(self) -> Array:
+        """The sorted labels or, for several columns of labels, their numbers."""
+        return cast(Classification, self.task_).classes
 
     @lazy_for_dask
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """A column for each of `classes_`."""
-        raw = self._scores(X, offset)
-        return probabilities(self.model_.link, raw)
+        raw = self._raw(X, offset)
+        return self.task_.values(raw)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
         """The accuracy of the predictions: a float, or a Dask scalar for Dask input."""
@@ -93,20 +91,17 @@ class TableClassifier(ClassifierMixin, Inspectable):
             return lazy_score(self, X, y, sample_weight)
         predicted = self.predict(X)
         if holds_intervals(predicted):  # scikit-learn's metrics refuse them
-            y, predicted = intervals_as_text(as_vector(y)), intervals_as_text(predicted)
+            y = intervals_as_text(as_vector(y))
+            predicted = intervals_as_text(predicted)
         return accuracy_score(y, predicted, sample_weight=sample_weight)
 
     def decision_function(self, X: Any) -> Array:
         """scikit-learn's name for `predict_raw`."""
         return self.predict_raw(X)
 
-    def staged_predict(self, X: Any, offset: Any = None) -> Iterator[Array]:
-        """The labels after each round."""
-        return (chosen_labels(self.model_.link, raw, self.classes_) for raw in self._staged_raw(X, offset))
-
     def staged_predict_proba(self, X: Any, offset: Any = None) -> Iterator[Array]:
         """The probabilities after each round."""
-        return (probabilities(self.model_.link, raw) for raw in self._staged_raw(X, offset))
+        return (self.task_.values(raw) for raw in self._staged_raw(X, offset))
 
     @lazy_for_dask
     def predict_set(self, X: Any, coverage: float = 0.9, offset: Any = None) -> Array:
@@ -115,8 +110,15 @@ class TableClassifier(ClassifierMixin, Inspectable):
         The likeliest class is always in.
         """
         chances = self.predict_proba(X, offset)
-        if self.model_.link != "softmax" and len(self.model_.base) > 1:
+        if self.task_.targets > 1:
             raise ValueError("Prediction sets need a single column of labels.")
-        calibration = self._calibration(coverage)
-        assert not isinstance(calibration, IntervalCalibration)
-        return calibration.sets(chances, coverage)
+        return cast(SetCalibration, _calibrated(self.calibration_, coverage)).sets(chances, coverage)
+
+
+def _calibrated(calibration: Calibration | None, coverage: float) -> Calibration:
+    """The calibration, if there is one and it can give this coverage."""
+    if check_number("coverage", coverage, 0, 1) == 1:
+        raise ValueError("coverage must be below 1.")
+    if calibration is None:
+        raise ValueError("This needs held-out rows. Fit with n_estimators='auto', with cv or with eval_set.")
+    return calibration

@@ -6,9 +6,9 @@ from functools import cache
 
 import numpy as np
 
-from stagewise.boosting.derived import OPERATIONS, Derived
 from stagewise.export.calendar import calendar_parts, local_clock
 from stagewise.export.graph import Graph, Value
+from stagewise.models.derived import OPERATIONS, DerivedFeatures
 from stagewise.tables.matching import Level
 from stagewise.tables.schema import Column, Schema
 
@@ -68,10 +68,10 @@ def _about(column: Column) -> str:
 class Features:
     """Declares the inputs. A feature enters the graph when it is first asked for, as a vector."""
 
-    def __init__(self, graph: Graph, schema: Schema, derived: Derived | None) -> None:
+    def __init__(self, graph: Graph, schema: Schema, derived: DerivedFeatures | None) -> None:
         self.graph = graph
         self._schema = schema
-        self._derived = derived or Derived.of_statistics(len(schema.sources))
+        self._derived = derived or DerivedFeatures.of_statistics(len(schema.sources))
         self._statistics = [
             (number, values)
             for number, statistic in enumerate(self._derived.statistics)
@@ -139,7 +139,7 @@ class Features:
         return self.graph.look_up(self._column(position), keys, np.array(list(codes.values())) + 1, 0)
 
     def _value(self, feature: int) -> Value:
-        """What `Schema.encode` and `Derived.extend` give."""
+        """What `Schema.encode` and `DerivedFeatures.extend` give."""
         if feature >= self._derived.width:
             return self._added(feature - self._derived.width)
         position = int(self._schema.sources[feature])

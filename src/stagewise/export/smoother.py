@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from stagewise.boosting.smoothing import Smoother
 from stagewise.export.features import Features
 from stagewise.export.graph import DOUBLE, Graph, Value
 from stagewise.learners.kernels.embedding import IS_MISSING, NUMBER, PHASE, SOFT_LIMIT, Embedding
+from stagewise.models.smoother import KernelSmoother
 from stagewise.runtime.arrays import Array
 
 _FARTHEST = 1e8
@@ -49,7 +49,7 @@ def _embedded(features: Features, embedding: Embedding) -> tuple[Value, Array]:
     return graph("Mul", graph("Concat", *blocks, axis=1), embedding.weights[order]), order
 
 
-def smoother_scores(features: Features, smoother: Smoother) -> Value:
+def smoother_scores(features: Features, smoother: KernelSmoother) -> Value:
     """Doubles of shape (rows, outputs)."""
     graph, sums = features.graph, smoother.landmarks
     rows, order = _embedded(features, smoother.embedding)

@@ -4,7 +4,7 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from stagewise.estimators.fitted import TableEstimator
+from stagewise.estimators.base import TableEstimator
 
 
 def check_table_model(model: Any, action: str) -> None:

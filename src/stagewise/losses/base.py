@@ -2,10 +2,26 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from stagewise.runtime.arrays import Array
+
+
+@dataclass(frozen=True)
+class RowInfo:
+    """The rows that a loss is about to be called on. `groups` has a key for each, if its scope is "group"."""
+
+    y: Array
+    weight: Array
+    groups: Array | None = None
+
+    def take(self, positions: Array) -> "RowInfo":
+        """The rows at some positions."""
+        groups = None if self.groups is None else self.groups[positions]
+        return RowInfo(self.y.take(positions, axis=1), self.weight[positions], groups)
 
 
 class Loss(ABC):
@@ -16,6 +32,13 @@ class Loss(ABC):
 
     link = "identity"
     """A key of `losses.links.INVERSE`."""
+
+    scope: Literal["row", "group", "table"] = "row"
+    """What a row's loss depends on: the row alone, the rows of its group, or all rows.
+
+    Threads, folds, samples and clusters never part the rows of a group. A loss of the whole table is shown
+    all of a fold's training rows at once, and the fold's held-out rows as another table.
+    """
 
     unit_hessian = False
     """True if the Hessian is 1 everywhere, so that `derivatives` need not write it."""
@@ -36,6 +59,10 @@ class Loss(ABC):
         """This loss, with whatever it takes from the scale of a sample of the targets."""
         return self
 
+    def bind(self, rows: RowInfo) -> "Loss":
+        """This loss for exactly these rows and in this order. Here a wider scope can sort them, once."""
+        return self
+
     def outputs(self, targets: int) -> int:
         """How many scores a row has."""
         return targets
@@ -46,6 +73,13 @@ class Loss(ABC):
     @abstractmethod
     def derivatives(self, y: Array, raw: Array, gradient: Array, hessian: Array) -> None:
         """Write each row's unweighted first and second derivatives."""
+
+    def derivatives_at(self, y: Array, raw: Array) -> tuple[Array, Array]:
+        """The `derivatives`, in new arrays."""
+        gradient = np.empty(raw.shape)
+        hessian = np.ones(raw.shape)
+        self.derivatives(np.ascontiguousarray(y), np.ascontiguousarray(raw), gradient, hessian)
+        return gradient, hessian
 
     @abstractmethod
     def values(self, y: Array, raw: Array) -> Array:

@@ -4,19 +4,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stagewise.estimators.prediction_bins import MIN_ROWS
 from stagewise.report.numbers import spell_number
 from stagewise.report.rows import Table
 from stagewise.report.summaries import common_values, tail_means
 from stagewise.runtime.arrays import Array
 from stagewise.tables.columns import Column
 from stagewise.tables.values import spell
+from stagewise.tasks.prediction_bins import MIN_ROWS
 
 MOST_COLUMNS = 200
 _EXAMPLES = 4
 
 
-class Reading(NamedTuple):
+class ColumnRow(NamedTuple):
     name: str
     kind: str
     values: str = ""
@@ -29,7 +29,7 @@ def shortened(text: str, most: int = 40) -> str:
     return text if len(text) <= most else f"{text[: most - 7]}…{text[-6:]}"
 
 
-def describe_columns(model: Any, table: Table | None, in_file: dict[str, str]) -> list[Reading]:
+def describe_columns(model: Any, table: Table | None, in_file: dict[str, str]) -> list[ColumnRow]:
     """The model's columns in order, or the strongest of too many; then the others of the fit's file."""
     schema, importances, readings = model.schema_, model.feature_importances_, []
     for position in np.sort(np.argsort(-importances, kind="stable")[:MOST_COLUMNS]).tolist():
@@ -42,10 +42,10 @@ def describe_columns(model: Any, table: Table | None, in_file: dict[str, str]) -
             column.levels
         )
         readings.append(
-            Reading(column.name, kind, _values(column, x), missing, f"{importances[position]:.1%}")
+            ColumnRow(column.name, kind, _values(column, x), missing, f"{importances[position]:.1%}")
         )
     features = set(schema.names or ())
-    others = [Reading(name, kind) for name, kind in in_file.items() if name not in features]
+    others = [ColumnRow(name, kind) for name, kind in in_file.items() if name not in features]
     return readings + others[:MOST_COLUMNS]
 
 

@@ -39,7 +39,8 @@ def strongest_effects(model: Any, table: Table) -> list[Effect]:
 def _strongest_feature(model: Any, position: int) -> int:
     """A date has several: its instant and its calendar parts."""
     features = np.flatnonzero(model.schema_.sources == position)
-    return int(features[model.model_.forest.importances()[features].argmax()])
+    gains = sum(group.forest.importances()[features] for group in model.model_.tree_groups())
+    return int(features[np.argmax(gains)])
 
 
 def _grid(x: Array, column: Column) -> Array:

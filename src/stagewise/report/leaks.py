@@ -21,7 +21,7 @@ def leak_notices(model: Any, table: Table | None) -> list[str]:
         if schema.width == 1 or (share := importances[strongest[0]]) < _DOMINANT:
             return []
         return [f"Column “{schema.columns[strongest[0]].name}” has {share:.1%} of the importance. {_ADVICE}"]
-    rows, classifier = table.sample(_ROWS), hasattr(model, "classes_")
+    rows, classifier = table.sample(_ROWS), model.task_.discrete
     targets = [
         _indicators(y) if classifier else np.array([_scaled(y), _ranks(y)]) for y in table.y[:_OUTPUTS, rows]
     ]

@@ -6,14 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stagewise.estimators.evaluation import Evaluation, largest
-from stagewise.estimators.metrics import task_of
 from stagewise.report import pictures
 from stagewise.report.effects import Effect
 from stagewise.report.pictures import MOST_LINES, Picture, label, picture
-from stagewise.report.rows import target_count
 from stagewise.runtime.arrays import Array
-from stagewise.tables.values import spell
+from stagewise.tasks.evaluation import Evaluation, largest
+from stagewise.tasks.regression import Quantiles
 
 _BARS = "A dot is the mean of a group of rows, and a bar one standard deviation of their residuals."
 
@@ -30,18 +28,18 @@ class Outputs:
     """`names` are those of the predictions' columns, and `shown` are the ones that get a line."""
 
     def __init__(self, model: Any, targets: Sequence[str], evaluation: Evaluation | None) -> None:
-        self.quantiles = task_of(model).quantiles
-        self.model, self.targets = model, list(targets)
-        self.classifier, self.several = hasattr(model, "classes_"), target_count(model) > 1
-        count = len(model.model_.base)
+        task = model.task_
+        self.model = model
+        self.targets = list(targets)
+        self.quantiles = task.levels if isinstance(task, Quantiles) else ()
+        self.classifier = task.discrete
+        self.several = task.targets > 1
+        self.names = task.output_names(targets)
+        count = model.model_.outputs
         self.shown = np.unique(np.linspace(0, count - 1, min(count, MOST_LINES)).round().astype(np.intp))
         if self.several:
-            self.names, self.shown = self.targets, np.arange(len(self.shown))
-        elif not self.classifier:
-            self.names = [f"quantile {level:g}" for level in self.quantiles]
-            self.names = self.names or [f"output {at}" for at in range(count)]
-        else:
-            self.names = [spell(name) for name in model.classes_]
+            self.shown = np.arange(len(self.shown))
+        elif self.classifier:
             self.shown = np.array([1]) if count == 1 else _commonest_classes(model, evaluation)
 
     @property

@@ -6,8 +6,6 @@ from importlib.resources import files
 from typing import Any
 
 import stagewise
-from stagewise.estimators.evaluation import Evaluation
-from stagewise.estimators.prediction_bins import MIN_ROWS
 from stagewise.export.support import check_table_model
 from stagewise.report import pictures
 from stagewise.report.columns import MOST_COLUMNS, describe_columns
@@ -16,9 +14,11 @@ from stagewise.report.leaks import leak_notices
 from stagewise.report.numbers import spell_number
 from stagewise.report.outputs import Outputs
 from stagewise.report.pictures import picture
-from stagewise.report.rows import Table, assess_table, target_count
+from stagewise.report.rows import Table, assess_table
 from stagewise.runtime.extras import require
 from stagewise.runtime.files import StrPath, replacing
+from stagewise.tasks.evaluation import Evaluation
+from stagewise.tasks.prediction_bins import MIN_ROWS
 
 
 def write_report(
@@ -57,7 +57,7 @@ def _noted(model: Any, key: str, kind: type) -> Any:
 
 
 def _target_names(model: Any, y: Any, given: Sequence[str] | None) -> list[str]:
-    count = target_count(model)
+    count = model.task_.targets
     if given is not None:
         if len(given := [given] if isinstance(given, str) else list(given)) != count:
             raise ValueError(f"target_names has {len(given)} name(s), but the model has {count} target(s).")

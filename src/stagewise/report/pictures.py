@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stagewise.estimators.prediction_bins import PredictionBins
 from stagewise.report import plots
 from stagewise.report.columns import shortened
 from stagewise.report.effects import Effect
@@ -18,6 +17,7 @@ from stagewise.report.plots import Axes
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.extras import require
 from stagewise.tables.values import spell
+from stagewise.tasks.prediction_bins import PredictionBins
 
 COLORS = ("#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b")
 """Matplotlib's first, for the page's own legends."""

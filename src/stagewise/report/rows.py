@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from stagewise.estimators.assessment import Assessment, assess, hashes_for, stored_assessment
-from stagewise.estimators.inputs import check_weights, column
-from stagewise.estimators.metrics import Predicted, encode_targets, task_of
-from stagewise.estimators.out_of_fold import from_raw
-from stagewise.estimators.targets import read_target
+from stagewise.inference.assessment import Assessment, assess, hashes_for, stored_assessment
 from stagewise.learners.matrices import Matrix, take_rows
 from stagewise.runtime.arrays import Array
+from stagewise.tasks.metrics import Predicted
+from stagewise.validation.inputs import check_weights, column
+from stagewise.validation.targets import read_target
 
 
 @dataclass(frozen=True)
@@ -25,20 +24,21 @@ class Table:
 
     @classmethod
     def read(cls, model: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> "Table":
-        matrix = model._encode(X)
+        predictor = model.predictor()
+        matrix = predictor.encode(X)
         size = matrix.shape[0]
         weight = check_weights(sample_weight, size)
         kept = np.arange(size) if weight is None else np.flatnonzero(weight)
         if not len(kept):
             raise ValueError("X has no rows, or none of positive weight, so there is nothing to report on.")
         if y is not None:
-            y = encode_targets(model, read_target(y, size)[kept])
-            if len(y) != target_count(model):
+            y = predictor.task.encode(read_target(y, size)[kept])
+            if len(y) != predictor.task.targets:
                 raise ValueError(
-                    f"y has {len(y)} column(s), but the model has {target_count(model)} target(s)."
+                    f"y has {len(y)} column(s), but the model has {predictor.task.targets} target(s)."
                 )
         offset = None if offset is None else column("offset", offset, size)[kept]
-        model._offset(offset, len(kept))
+        predictor.given_offset(offset, len(kept))
         return cls(take_rows(matrix, kept), y, None if weight is None else weight[kept], offset)
 
     @property
@@ -55,13 +55,9 @@ class Table:
         return self.X[:, [number]].toarray()[rows, 0].astype(np.float64)
 
 
-def target_count(model: Any) -> int:
-    return 1 if model.model_.link in ("softmax", "sorted") else len(model.model_.base)
-
-
 def predict_encoded(model: Any, X: Matrix, offset: Array | None) -> Array:
     """Values or probabilities, with a column for each."""
-    return from_raw(task_of(model), model.model_.link, model._raw(X, offset))
+    return model.task_.value_columns(model.predictor().raw(X, offset))
 
 
 def assess_table(model: Any, table: Table | None) -> Assessment | None:
@@ -71,6 +67,6 @@ def assess_table(model: Any, table: Table | None) -> Assessment | None:
 
     def predict() -> Predicted:
         values = predict_encoded(model, table.X, table.offset)
-        return Predicted(y, values, table.weight, model._total_offset(table.X, table.offset))
+        return Predicted(y, values, table.weight, model.predictor().total_offset(table.X, table.offset))
 
     return assess(model, hashes_for(model, table.X, y), predict)

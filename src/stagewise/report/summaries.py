@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stagewise.estimators.evaluation import largest
-from stagewise.estimators.prediction_bins import MIN_ROWS
 from stagewise.runtime.arrays import Array
+from stagewise.tasks.evaluation import largest
+from stagewise.tasks.prediction_bins import MIN_ROWS
 
 _TAIL_SHARE = 0.05  # wide enough that one outlier cannot be read off its mean
 

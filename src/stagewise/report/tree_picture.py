@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from stagewise.estimators.inputs import check_integer
 from stagewise.runtime.extras import require
+from stagewise.validation.inputs import check_integer
 
 Node = dict[str, Any]
 

@@ -19,6 +19,7 @@ Steps run in the order in which they are written, each on the whole model, inner
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -145,7 +146,6 @@ def _add_digest_and_evaluation(old: RawRecord) -> RawRecord:
 add_field("scaling", "bends", None)
 add_field("kernel_fit", "inflation", 1.0)
 add_field("kernel_fit", "widens", False)
-add_field("model", "floor", 0.0)
 
 
 def _no_limits(*shape: int) -> object:
@@ -165,3 +165,56 @@ def _add_operand_limits(old: RawRecord) -> RawRecord:
 @upgrades("kernel_expansion")
 def _count_typical_landmarks(old: RawRecord) -> RawRecord:
     return RawRecord(old.tag, {**old.fields, "typical": len(old.fields["points"])})
+
+
+@upgrades("estimator")
+def _add_task(old: RawRecord) -> RawRecord:
+    """Format 1 left the task to be told from the model's link, the classes and the parameters."""
+    fitted = dict(old.fields["fitted"])
+    if "imprint_" not in fitted:
+        return old
+    fitted["row_hashes_"] = fitted.pop("imprint_")
+    link = fitted["model_"].fields["link"]
+    outputs = len(fitted["model_"].fields["base"])
+    classes = fitted.pop("classes_", None)
+    if classes is None:
+        fitted["task_"] = _regression_task(link, outputs, old.fields["parameters"])
+    elif link == "logit" and outputs > 1:
+        fitted["task_"] = RawRecord("labels", {"targets": outputs})
+    else:
+        fitted["task_"] = RawRecord("classes", {"classes": classes, "weights": None})
+    if fitted["calibration_"] is not None:
+        fitted["calibration_"] = RawRecord(
+            "calibration", {**fitted["calibration_"].fields, "positive": link == "log"}
+        )
+    return RawRecord("estimator", {**old.fields, "fitted": fitted})
+
+
+def _regression_task(link: str, outputs: int, parameters: dict[str, Any]) -> RawRecord:
+    loss = parameters["loss"] if isinstance(parameters["loss"], str) else ""
+    fields = {
+        "link": link,
+        "targets": 1 if link in ("sorted", "softmax") else outputs,
+        "outputs": outputs,
+        "power": {"poisson": 1.0, "tweedie": 1.5, "gamma": 2.0}.get(loss),
+    }
+    if loss != "quantile":
+        return RawRecord("regression", fields)
+    levels = np.atleast_1d(0.5 if parameters["quantile"] is None else parameters["quantile"])
+    return RawRecord("quantiles", {**fields, "levels": tuple(levels.tolist())})
+
+
+@upgrades("model")
+def _list_components(old: RawRecord) -> RawRecord:
+    forest = old.fields["forest"]
+    derived = old.fields["derived"]
+    components = old.fields["smoother"], RawRecord("tree_component", {"forest": forest})
+    width = len(forest.fields["binner"].fields["edge_starts"]) - 1
+    fields = {
+        "width": width if derived is None else derived.fields["width"],
+        "base": old.fields["base"],
+        "components": tuple(component for component in components if component is not None),
+        "derived": derived,
+        "floor": None,
+    }
+    return RawRecord("model", fields)

@@ -58,7 +58,7 @@ def _transpose(columns: Array, start: int, stop: int, rows: Array) -> None:
 class Layout:
     """The lanes and groups of a binner's features, apart from the `unused` ones."""
 
-    def __init__(self, binner: Binner, unused: Sequence[int] = ()) -> None:
+    def __init__(self, binner: Binner, unused: Sequence[int] | Array = ()) -> None:
         heights = binner.heights
         self.binner = binner
         order = np.lexsort((heights, binner.categorical))

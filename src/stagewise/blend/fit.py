@@ -1,0 +1,131 @@
+"""The default model: members that are boosted on the same folds, and blended."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from stagewise.blend.confidence import evidence_factor
+from stagewise.blend.members import MEMBERS
+from stagewise.blend.members.base import BlendSettings, MemberFit
+from stagewise.blend.pilots import affordable_rounds, barred_seasons, select_features
+from stagewise.blend.recipes import BLENDED_ROWS
+from stagewise.blend.weights import blend_weights
+from stagewise.boosting.control import FitControl
+from stagewise.boosting.dataset import Dataset
+from stagewise.boosting.folds import Folds
+from stagewise.boosting.results import FitResult, MemberSummary
+from stagewise.features.fold_features import FoldFeatures, make_fold_features
+from stagewise.learners.matrices import is_sparse
+from stagewise.learners.trees.forest import Forest
+from stagewise.models.component import Component
+from stagewise.models.floor import ProbabilityFloor
+from stagewise.models.model import Model, merged
+from stagewise.models.trees import TreeComponent
+from stagewise.runtime.arrays import Array
+from stagewise.runtime.blas import serial_blas
+
+_ROWS_FOR_SELECTION = 300  # with fewer held-out rows, no derived feature stands out from chance
+_ROUNDS_FOR_SELECTION = 400  # with time for fewer, the pilots would take too large a share of it
+# Of a time limit. The rest brings in all rows, which for folds in time order means new trees.
+_SHARE_FOR_FOLDS = 0.8
+_SHARE_FOR_FOLDS_IN_TIME = 0.5
+
+
+def fit_blend(
+    folds: Folds, settings: BlendSettings, floor: ProbabilityFloor | None, control: FitControl
+) -> FitResult:
+    """Choose the features, boost each member on the folds, weigh the members, and bring in all rows."""
+    dataset = folds.dataset
+    with serial_blas():
+        on_folds = control.share_of_time(_share_for_folds(folds))
+        features, settings = _choose_features(folds, settings, on_folds)
+        fits, notes = _fit_members(features, settings, on_folds)
+        weights = blend_weights(folds, [fit.scores for fit in fits.values()])
+        scores = np.tensordot(weights, [fit.scores for fit in fits.values()], 1)
+        factor = evidence_factor(folds, scores) if folds.total else 1.0
+        components = _components(features, fits, weights, factor, control)
+    derived = features.derived
+    model = Model(derived.width, dataset.base, components, derived if derived.parents else None, floor)
+    constant = dataset.start_scores_at(folds.rows)
+    importances = next(iter(fits.values())).importances
+    assert importances is not None
+    return FitResult(
+        model,
+        folds,
+        model.floored(constant + factor * (scores - constant)),
+        derived.credit(importances.mean(axis=0)),
+        _summaries(folds, fits, weights),
+        {name: fit.history[1:] for name, fit in fits.items() if folds.total},
+        notes,
+    )
+
+
+def _share_for_folds(folds: Folds) -> float:
+    if not folds.holds_training_rows:
+        return 1.0
+    return _SHARE_FOR_FOLDS_IN_TIME if folds.in_time_order else _SHARE_FOR_FOLDS
+
+
+def _why_first_member_alone(dataset: Dataset) -> str | None:
+    if dataset.on_cluster:
+        return "On a cluster the default model has one member, greedy trees, and one fold."
+    if dataset.total > BLENDED_ROWS:
+        return f"Past {BLENDED_ROWS:,} rows the default model has one member, greedy trees."
+    return None
+
+
+def _choose_features(
+    folds: Folds, settings: BlendSettings, control: FitControl
+) -> tuple[FoldFeatures, BlendSettings]:
+    """The features of each fold; and the settings, which say if the trees must hurry."""
+    dataset = folds.dataset
+    barred = barred_seasons(dataset, settings, control)
+    features = make_fold_features(folds, folds.in_time_order, settings.seed, control.threads).without(barred)
+    rounds = affordable_rounds(features, settings, control)
+    if rounds < _ROUNDS_FOR_SELECTION:
+        return features, replace(settings, affordable_rounds=rounds)
+    if _why_first_member_alone(dataset) or is_sparse(dataset.X) or folds.total < _ROWS_FOR_SELECTION:
+        return features, settings
+    if selections := select_features(features, settings, control):
+        features = make_fold_features(folds, folds.in_time_order, settings.seed, control.threads, selections)
+    return features.without(barred), settings
+
+
+def _fit_members(
+    features: FoldFeatures, settings: BlendSettings, control: FitControl
+) -> tuple[dict[str, MemberFit], tuple[str, ...]]:
+    """Fit each member that suits the table, while there is time. Also return why others were left out."""
+    dataset = features.folds.dataset
+    alone = _why_first_member_alone(dataset)
+    notes = [alone] if alone else []
+    fits: dict[str, MemberFit] = {}
+    for member in MEMBERS[:1] if alone or not features.folds.total else MEMBERS:
+        if (reason := member.unsupported(dataset, settings)) is not None:
+            notes.append(reason)
+        elif not fits or not control.over():
+            if (fit := member.fit(features, settings, fits, control)) is not None:
+                fits[member.name] = fit
+    return fits, tuple(notes)
+
+
+def _components(
+    features: FoldFeatures, fits: Mapping[str, MemberFit], weights: Array, factor: float, control: FitControl
+) -> tuple[Component, ...]:
+    """The members' components on all rows, times their weights and `factor`. Two may share a component."""
+    shares: dict[Component, float] = {}
+    for fit, weight in zip(fits.values(), weights.tolist(), strict=True):
+        for component in fit.finish(weight, control) if weight * factor else ():
+            shares[component] = shares.get(component, 0.0) + weight * factor
+    no_trees = TreeComponent(Forest.of(features.bins[0].layout, [], features.folds.dataset.outputs))
+    trees, *others = merged([no_trees, *(component.scaled(share) for component, share in shares.items())])
+    return *others, trees
+
+
+def _summaries(folds: Folds, fits: Mapping[str, MemberFit], weights: Array) -> list[MemberSummary]:
+    summaries = []
+    for (name, fit), weight in zip(fits.items(), weights.tolist(), strict=True):
+        loss = folds.criterion(folds.collect(fit.scores)) if folds.total else math.nan
+        summaries.append(MemberSummary(name, weight, fit.rounds, loss))
+    return summaries

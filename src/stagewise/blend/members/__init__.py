@@ -1,0 +1,14 @@
+"""The members of the default model."""
+
+from stagewise.blend.members.base import Member
+from stagewise.blend.members.kernel import KernelMember
+from stagewise.blend.members.trees import TreeMember
+from stagewise.blend.recipes import GREEDY, KERNEL, ON_KERNEL, RANDOM
+
+MEMBERS: list[Member] = [
+    TreeMember(GREEDY),
+    KernelMember(),
+    TreeMember(ON_KERNEL, start=KERNEL),
+    TreeMember(RANDOM),
+]
+"""In the order of what they usually add, since a time limit drops the last. The first must take any table."""

@@ -1,0 +1,86 @@
+"""Choosing a dataset's bins, and dividing its rows among threads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from stagewise.boosting.dataset import Dataset
+from stagewise.learners.matrices import Matrix, blocks_of, is_sparse
+from stagewise.learners.trees.binning import fit_binner
+from stagewise.learners.trees.bins import DenseBins, Layout, SparseBins
+from stagewise.runtime.arrays import Array
+from stagewise.runtime.threads import ranges
+
+# 256 rows for each of 255 bins place an edge well; a wide table takes fewer, but at least 32 for each.
+_SAMPLE_ROWS = 2**16
+_SAMPLE_CELLS = 2**23
+_LEAST_SAMPLE = 2**13
+_CELLS_PER_SHARD = 100_000  # with fewer, threads wait for each other longer than they work
+
+
+@dataclass(frozen=True)
+class BinnedRows:
+    """A table's rows in the bins of `layout`, as shards that threads take one each."""
+
+    layout: Layout
+    shards: Sequence[DenseBins | SparseBins]
+
+
+def find_layout(
+    dataset: Dataset, X: Matrix, level_counts: Array, max_bins: int, threads: int, unused: Sequence[int] = ()
+) -> Layout:
+    """Choose bins from a sample of the training rows of `X`."""
+    rows = dataset.rows
+    size = max(_LEAST_SAMPLE, min(_SAMPLE_ROWS, _SAMPLE_CELLS // X.shape[1]), 4 * max_bins)
+    chosen = rows.sample(rows.total if is_sparse(X) else size)
+    sample = rows.gather(X, chosen)
+    weight = None if dataset.weight is None else rows.gather(dataset.weight, chosen)
+    if sample.shape[0] < rows.total and (ends := _unsampled_ends(dataset, X, sample)) is not None:
+        sample = np.vstack([sample, ends.astype(sample.dtype)])
+        weight = None if weight is None else np.append(weight, [1, 1])
+    return Layout(fit_binner(sample, weight, level_counts, max_bins, threads), unused)
+
+
+def _unsampled_ends(dataset: Dataset, X: Matrix, sample: Array) -> Array | None:
+    """Two rows with the extremes of the columns that look constant: a rare flag may escape the sample."""
+    flat = np.arange(X.shape[1])
+    for part in sample[:256], sample:  # a glance rules most columns out
+        flat = flat[~(np.fmin.reduce(part[:, flat]) < np.fmax.reduce(part[:, flat]))]
+    if not len(flat):
+        return None
+    ends = np.full((2, X.shape[1]), np.nan)
+    for start, block in blocks_of(X, small=True):
+        values = np.vstack([block[: max(0, dataset.size - start), flat], ends[:, flat]])
+        ends[0, flat] = np.fmin.reduce(values)
+        ends[1, flat] = np.fmax.reduce(values)
+    return np.vstack([dataset.peers.reduce(ends[0], np.fmin), dataset.peers.reduce(ends[1], np.fmax)])
+
+
+def bin_rows(dataset: Dataset, X: Matrix, layout: Layout, folds: int, threads: int) -> BinnedRows:
+    """Bin the dataset's features `X`, for a pass in which this many `folds` run side by side."""
+    return BinnedRows(layout, layout.bin_rows(X, shard_spans(dataset, X, folds, threads)))
+
+
+def shard_spans(dataset: Dataset, X: Matrix, folds: int, threads: int) -> list[tuple[int, int]]:
+    """Divide the rows among threads, but never rows that the loss couples.
+
+    Folds side by side come first, since they never wait for each other.
+    """
+    rows = X.shape[0]
+    if dataset.on_cluster or dataset.loss.scope == "table":
+        return [(0, rows)]
+    cells = 4 * X.nnz if is_sparse(X) else (rows + 2000) * (X.shape[1] + 8)  # a scan costs as rows do
+    spans = ranges(rows, max(1, min(threads // folds, cells // _CELLS_PER_SHARD)))
+    return spans if dataset.loss_groups is None else _between_groups(spans, dataset.loss_groups)
+
+
+def _between_groups(spans: list[tuple[int, int]], groups: Array) -> list[tuple[int, int]]:
+    """Move each cut to the next place that has no group on both sides."""
+    _, inverse = np.unique(groups, return_inverse=True)
+    last_row = np.zeros(inverse.max() + 1, np.intp)
+    last_row[inverse] = np.arange(len(groups))
+    allowed = 1 + np.flatnonzero(np.maximum.accumulate(last_row[inverse]) == np.arange(len(groups)))
+    stops = np.unique(allowed[np.searchsorted(allowed, [stop for _, stop in spans])])
+    return list(pairwise([0, *stops.tolist()]))

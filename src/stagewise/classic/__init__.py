@@ -1,0 +1,1 @@
+"""AdaBoost and least-squares boosting of any base system."""

@@ -1,0 +1,80 @@
+"""`stagewise evaluate`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from stagewise.cli.flags import Data, Exposure, Model, Offset, column, find_columns
+from stagewise.io.options import ReadOptions
+from stagewise.runtime.notes import note
+
+if TYPE_CHECKING:
+    from stagewise.cli.labelled import Batch
+    from stagewise.runtime.arrays import Array
+
+Targets = Annotated[
+    list[str] | None, column("The true values. By default, as in the fit. Repeatable.", "--target", "-t")
+]
+Weight = Annotated[str | None, column("The weight of each row. By default, as in the fit.")]
+Skip = Annotated[bool, typer.Option("--skip-unlabelled", help="Leave out rows with no target.")]
+
+
+def command(
+    model: Model,
+    data: Data,
+    options: ReadOptions,
+    target: Targets = None,
+    weight: Weight = None,
+    offset: Offset = None,
+    exposure: Exposure = None,
+    skip_unlabelled: Skip = False,
+) -> None:
+    """Score a saved model on a labelled table."""
+    from stagewise.cli.applying import load_predictor
+    from stagewise.cli.labelled import labelled_batches
+    from stagewise.cli.opening import open_for
+    from stagewise.cli.scores import (
+        counted_rows,
+        log_exposures,
+        predict_values,
+        print_scores,
+        scoring_columns,
+    )
+    from stagewise.inference.assessment import assess
+
+    fitted = load_predictor(model, offset, exposure)
+    file = open_for(fitted, data, options)
+    targets, weight = scoring_columns(fitted, file, find_columns(file, target), weight)
+    parts = [
+        (
+            batch.y,
+            predict_values(fitted, batch.X, batch.offset),
+            batch.weight,
+            log_exposures(fitted, batch.X, batch.offset),
+            _hashes(fitted, batch),
+        )
+        for batch in labelled_batches(fitted, file, targets, weight, skip_unlabelled)
+    ]
+    *columns, hashes = map(joined, zip(*parts, strict=True))
+    scored = assess(fitted, hashes, lambda: counted_rows(fitted, *columns))
+    note(scored.about)
+    print_scores("Out of fold" if scored.out_of_fold else "Score", fitted, scored.evaluation, targets)
+
+
+def joined(parts: Any) -> Any:
+    """One array from those of the batches, or None if they have none."""
+    import numpy as np
+
+    return None if parts[0] is None else np.concatenate(parts)
+
+
+def _hashes(model: Any, batch: "Batch") -> "Array | None":
+    """Those of the rows that count, if the model can recognise its training table."""
+    from stagewise.inference.assessment import hashes_for
+
+    if not hasattr(model, "digest_"):
+        return None
+    rows = slice(None) if batch.weight is None else batch.weight > 0
+    return hashes_for(
+        model, model.schema_.encode(batch.X)[rows], model.task_.encode(batch.y[rows], "The target")
+    )

@@ -1,0 +1,1 @@
+"""Features that are learned from the training rows, inside each fold."""

@@ -1,0 +1,1 @@
+"""One ensemble of gradient-boosted trees."""

@@ -1,0 +1,91 @@
+"""From a user's table to the scores of a fitted model."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from stagewise.distributed import is_dask
+from stagewise.fitting.offsets import OffsetColumns
+from stagewise.learners.matrices import Matrix
+from stagewise.models.model import Model
+from stagewise.runtime.arrays import Array
+from stagewise.runtime.threads import thread_count
+from stagewise.tables.schema import Schema
+from stagewise.tasks.base import Task
+from stagewise.validation.inputs import check_offset
+
+MOST_SHAPLEY_VALUES = 2**29  # 4 GB
+_FEW_ROWS = 16  # counting the cores would show in the time for these
+
+
+@dataclass(slots=True)
+class Predictor:
+    """The parts of a fitted estimator that prediction needs. `name` is its class's, for messages."""
+
+    name: str
+    schema: Schema
+    model: Model
+    task: Task
+    offset_columns: OffsetColumns
+    uses_offset: bool
+    handle_unknown: str
+    n_jobs: int | None
+
+    def encode(self, X: object) -> Matrix:
+        """The features of any table that has the fit's columns."""
+        if is_dask(X):
+            raise TypeError(
+                "This method needs X in memory. Pass a part of it, such as X.partitions[0].compute()."
+            )
+        return self.schema.encode(X, self.handle_unknown, self.name)
+
+    def given_offset(self, offset: object, rows: int) -> Array | None:
+        """The argument `offset`, checked, in the shape of the scores."""
+        if offset is None and self.uses_offset:
+            raise ValueError(
+                "This model was fitted with an offset, so it needs one to predict. Zeros leave it out."
+            )
+        return None if offset is None else check_offset(offset, rows, self.model.outputs)
+
+    def total_offset(self, matrix: Matrix, offset: object) -> Array | None:
+        """All that is added to the model's scores: the argument `offset`, and the columns' own terms."""
+        total = self.given_offset(offset, matrix.shape[0])
+        for term in self.offset_columns.terms(self.schema, matrix).values():
+            total = term[None] if total is None else total + term
+        return total
+
+    def raw(self, matrix: Matrix, offset: object = None) -> Array:
+        """The scores of encoded rows, shape (outputs, rows)."""
+        shift = self.total_offset(matrix, offset)
+        raw = self.model.raw(matrix, thread_count(self.n_jobs) if matrix.shape[0] > _FEW_ROWS else 1)
+        return raw if shift is None else raw + shift
+
+    def staged_raw(self, matrix: Matrix, offset: object = None) -> Iterator[Array]:
+        """`raw` after each round."""
+        shift = self.total_offset(matrix, offset)
+        return (raw if shift is None else raw + shift for raw in self.model.staged_raw(matrix))
+
+    def shapley_values(self, matrix: Matrix, offset: object = None) -> Array:
+        """Shape (rows, columns, outputs). After the table's columns come any `offset`, and the base value."""
+        from stagewise.explain.shapley import attribute
+
+        rows = matrix.shape[0]
+        width = self.schema.width
+        shift = self.given_offset(offset, rows)
+        columns = width + 1 + (shift is not None)
+        per_row = columns * self.model.outputs
+        if rows * per_row > MOST_SHAPLEY_VALUES:
+            raise ValueError(
+                f"The result would have {rows * per_row:,} values, and the limit is "
+                f"{MOST_SHAPLEY_VALUES:,}. Explain at most {MOST_SHAPLEY_VALUES // per_row:,} rows at a time."
+            )
+        out = np.empty((rows, columns, self.model.outputs))
+        out[:, -1] = attribute(
+            self.model, self.schema.sources, matrix, out[:, :width], thread_count(self.n_jobs)
+        )
+        for role, term in self.offset_columns.terms(self.schema, matrix).items():
+            out[:, self.offset_columns.positions[role]] += term[:, None]
+        if shift is not None:
+            out[:, width] = shift.T
+        return out

@@ -1,0 +1,1 @@
+"""Fitted models of tables: a base score, derived features and a list of components."""

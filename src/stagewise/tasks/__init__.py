@@ -1,0 +1,1 @@
+"""What is predicted. A task owns its targets, outputs, metrics and calibration."""

@@ -1,0 +1,123 @@
+"""What every task provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+from stagewise.boosting.dataset import Dataset
+from stagewise.boosting.results import FitResult
+from stagewise.losses.base import Loss
+from stagewise.losses.links import INVERSE
+from stagewise.models.floor import ProbabilityFloor
+from stagewise.runtime.arrays import Array
+from stagewise.runtime.peers import Peers
+from stagewise.tasks.evaluation import Evaluation
+from stagewise.tasks.metrics import Predicted
+from stagewise.validation.targets import read_target
+
+
+class Calibration(Protocol):
+    """What a task learns from out-of-fold scores, beside the model. It is saved with it."""
+
+    def used_features(self) -> Array:
+        """The numbers of the table's features that it reads."""
+
+    def pruned(self) -> "Calibration":
+        """The same, without whatever it knows of other features."""
+
+
+class Task(ABC):
+    """What is predicted: its targets, outputs, metrics and calibration. It is saved with the model.
+
+    A subclass is a frozen dataclass under `storage.registry.record`. Scores `raw` have shape
+    (outputs, rows), and encoded targets (targets, rows).
+    """
+
+    link: str
+    """A key of `losses.links.INVERSE`."""
+    targets: int
+    """How many columns of targets there are."""
+    stratified: ClassVar[bool] = False
+    """Whether the one encoded target holds class numbers, which folds spread evenly."""
+    discrete: ClassVar[bool] = False
+    """Whether the targets are labels, and `values` their probabilities."""
+
+    @abstractmethod
+    def encode(self, target: Array, name: str = "y") -> Array:
+        """The user's targets as the loss takes them. `name` is for messages."""
+
+    def decode(self, y: Array) -> Array:
+        """The inverse of `encode`."""
+        return by_row(y)
+
+    def as_text(self) -> "Task":
+        """This task with any labels that are intervals spelled as text, as files and metrics need them."""
+        return self
+
+    def difference(self, earlier: "Task") -> str | None:
+        """In words, what keeps a fit of this task from continuing one of the `earlier`; None if nothing."""
+        same = (type(self), self.link, self.targets) == (type(earlier), earlier.link, earlier.targets)
+        return None if same else "kind of loss and target"
+
+    def weigh(self, target: Array, weight: Array | None, name: str = "y") -> Array | None:
+        """The rows' weights in the fit, given the user's."""
+        return weight
+
+    def unweigh(self, y: Array, weight: Array) -> Array:
+        """The inverse of `weigh`, for encoded targets."""
+        return weight
+
+    def values(self, raw: Array) -> Array:
+        """Predictions or probabilities: a vector, or a column for each output."""
+        return by_row(raw if self.link == "identity" else INVERSE[self.link](raw))
+
+    def value_columns(self, raw: Array) -> Array:
+        """`values`, always of shape (rows, columns)."""
+        return self.values(raw).reshape(raw.shape[1], -1)
+
+    def predict(self, raw: Array) -> Array:
+        """What the estimator's `predict` gives."""
+        return self.values(raw)
+
+    @abstractmethod
+    def output_names(self, target_names: Sequence[str]) -> list[str]:
+        """A name for each of the `value_columns`."""
+
+    @abstractmethod
+    def evaluate(self, rows: Predicted) -> Evaluation:
+        """The task's metrics for some predictions, beside a constant's, and summaries for plots."""
+
+    def floor(self, dataset: Dataset) -> ProbabilityFloor | None:
+        """The floor that a dataset of this size puts under probabilities, if the task has any."""
+        return None
+
+    def corrected(self, result: FitResult, weight: Array, self_stopped: bool, threads: int) -> FitResult:
+        """The result with any bias removed that early stopping leaves. `weight` is the user's."""
+        return result
+
+    @abstractmethod
+    def calibrate(self, result: FitResult, threads: int) -> Calibration | None:
+        """Learn what intervals or sets need from a result that has out-of-fold scores."""
+
+    @abstractmethod
+    def check_model(self, outputs: int, calibration: Calibration | None) -> None:
+        """Raise a ValueError unless these parts of a file belong to this task."""
+
+
+class TaskSpec(ABC):
+    """What an estimator's parameters say of its task, before it has seen the targets."""
+
+    def read(self, y: object, rows: int, name: str = "y") -> Array:
+        """The user's targets as an array with an entry, or a row, for each row of X."""
+        return read_target(y, rows, name=name)
+
+    @abstractmethod
+    def settle(self, target: Array, weight: Array | None, peers: Peers) -> tuple[Task, Loss]:
+        """The task and the loss for these targets, which are one worker's."""
+
+
+def by_row(values: Array) -> Array:
+    """An array of shape (outputs, rows) as users get it: transposed, and a vector for one output."""
+    return values[0] if len(values) == 1 else np.ascontiguousarray(values.T)
