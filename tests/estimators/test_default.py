@@ -164,3 +164,19 @@ def test_the_compact_classifier_keeps_labels_and_large_categories():
     y = np.array(["x", "y", "z"])[codes[:, 2] % 3]
     small = sw.StagewiseClassifier(cv=2).fit(X[["c"]], y).compact(X[["c"]], n_estimators=20, max_depth=2)
     assert small.score(X[["c"]], y) > 0.99
+
+
+def test_each_target_stops_and_blends_for_itself(tmp_path):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(2500, 3))
+    Y = np.c_[X[:, 0] + random.normal(0, 5, 2500), np.sin(X[:, 1] * X[:, 2]) + random.normal(0, 0.02, 2500)]
+    sw.StagewiseRegressor(cv=3).fit(X[:500], Y[:500]).save(tmp_path / "model")
+    model = sw.load(tmp_path / "model")
+    predicted = model.predict(X[500:])
+    alone = sw.StagewiseRegressor(cv=3).fit(X[:500], Y[:500, 1])
+    np.testing.assert_allclose(predicted[:, 1], alone.predict(X[500:]), atol=1e-8)
+    np.testing.assert_allclose(model.explain(X[500:505]).sum(axis=1), predicted[:5], atol=1e-8)
+    np.testing.assert_allclose(list(model.staged_predict(X[500:505]))[-1], predicted[:5], atol=1e-8)
+    trees = model.trees_table()
+    assert trees["output"][-1].as_py() == 1
+    assert trees["tree"][-1].as_py() + 1 == model.apply(X[:2]).shape[1]

@@ -303,3 +303,8 @@ def test_the_command(tmp_path, monkeypatch, capsys):
     assert json.loads(start(written).get_modelmeta().custom_metadata_map["classes"]) == ["cheap", "dear"]
     assert run(["export", "houses.model", "-o", "houses.model"]) == 1
     assert "also an input" in capsys.readouterr().err
+
+
+def test_a_blend_for_each_target():
+    X, y = table(320)
+    check(sw.StagewiseRegressor(cv=2, n_jobs=1).fit(X, np.c_[y, np.sin(y)]), strangers())

@@ -97,4 +97,4 @@ def test_the_compact_form_of_format_1_inherits_no_rows(tmp_path):
     model = sw.load(HERE / "models" / "1" / "StagewiseClassifier.model").set_params(n_jobs=1)
     model.compact(TABLES["numbers"], n_estimators=3).save(tmp_path / "m.model")
     again = sw.load(tmp_path / "m.model")
-    assert again.imprint_ is None and again.held_out_ is None
+    assert again.row_hashes_ is None and again.held_out_ is None

@@ -6,6 +6,7 @@ from typing import Any
 from stagewise.blend.fit import fit_blend
 from stagewise.blend.members.base import BlendSettings
 from stagewise.blend.recipes import blend_fold_counts
+from stagewise.blend.targets import fit_each_target
 from stagewise.boosting.control import FitControl
 from stagewise.boosting.dataset import Dataset
 from stagewise.boosting.folds import Folds
@@ -28,6 +29,10 @@ def boost_blend(
     sets = interaction_sets(estimator.interaction_cst, schema, barred)
     constraints = TreeSettings(monotone=directions, interactions=sets, seed=seed)
     settings = BlendSettings(constraints, date_features(schema))
+    # A scorer of the user's own may need all targets at once.
+    if task.targets > 1 and not callable(estimator.scoring):
+        if losses := folds.dataset.loss.by_target(task.targets):
+            return fit_each_target(folds, losses, settings, control)
     return fit_blend(folds, settings, task.floor(folds.dataset), control)
 
 

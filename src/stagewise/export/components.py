@@ -2,6 +2,8 @@
 
 from functools import singledispatch
 
+import numpy as np
+
 from stagewise.export.features import Features
 from stagewise.export.graph import Graph, Value
 from stagewise.export.links import inverse_link
@@ -12,6 +14,7 @@ from stagewise.models.component import Component
 from stagewise.models.floor import ProbabilityFloor
 from stagewise.models.model import Model
 from stagewise.models.smoother import KernelSmoother
+from stagewise.models.target_model import TargetModel
 from stagewise.models.trees import TreeComponent
 from stagewise.runtime.arrays import Array
 
@@ -30,6 +33,12 @@ def _trees(component: TreeComponent, features: Features) -> Value:
 @scores_of.register
 def _smoother(component: KernelSmoother, features: Features) -> Value:
     return smoother_scores(features, component)
+
+
+@scores_of.register
+def _one_target(component: TargetModel, features: Features) -> Value:
+    own = model_scores(component.model, features.with_derived(component.model.derived))
+    return features.graph("Mul", own, np.eye(component.outputs)[component.output])
 
 
 def model_scores(model: Model, features: Features) -> Value:

@@ -1,5 +1,6 @@
 """The graph's inputs, and the features that it computes from them."""
 
+import copy
 import math
 from collections.abc import Sequence
 from functools import cache
@@ -71,12 +72,6 @@ class Features:
     def __init__(self, graph: Graph, schema: Schema, derived: DerivedFeatures | None) -> None:
         self.graph = graph
         self._schema = schema
-        self._derived = derived or DerivedFeatures.of_statistics(len(schema.sources))
-        self._statistics = [
-            (number, values)
-            for number, statistic in enumerate(self._derived.statistics)
-            for values in statistic.values.T
-        ]
         self._matrix: Value | None = None
         self._inputs: list[Value] = []
         if schema.names is None and not any(map(takes_text, schema.special.values())):
@@ -87,11 +82,26 @@ class Features:
                 name = column.name or graph.claim(f"x{position}")  # ONNX has no empty names
                 dtype = object if takes_text(column) else np.float64
                 self._inputs.append(graph.input(name, dtype, about=_about(column)))
-        self.value = cache(self._value)
         self.digits = cache(self._digits)
         self._column = cache(self._read_column)
         self._calendar = cache(self._read_calendar)
+        self._derive(derived)
+
+    def _derive(self, derived: DerivedFeatures | None) -> None:
+        self._derived = derived or DerivedFeatures.of_statistics(len(self._schema.sources))
+        self._statistics = [
+            (number, values)
+            for number, statistic in enumerate(self._derived.statistics)
+            for values in statistic.values.T
+        ]
+        self.value = cache(self._value)
         self._row = cache(self._find_row)
+
+    def with_derived(self, derived: DerivedFeatures | None) -> "Features":
+        """The same inputs, followed by other derived features."""
+        other = copy.copy(self)
+        other._derive(derived)
+        return other
 
     def matrix(self, features: Sequence[int], replaced: dict[int, Value]) -> tuple[Value, list[int]]:
         """A matrix that holds these features, or what has `replaced` them, and the column of each."""

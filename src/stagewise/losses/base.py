@@ -63,6 +63,10 @@ class Loss(ABC):
         """This loss for exactly these rows and in this order. Here a wider scope can sort them, once."""
         return self
 
+    def by_target(self, targets: int) -> "list[Loss] | None":
+        """If this loss is a sum over the targets and they may be fitted apart, the loss of each."""
+        return None
+
     def outputs(self, targets: int) -> int:
         """How many scores a row has."""
         return targets

@@ -32,6 +32,9 @@ class HuberLoss(Loss):
             return self
         return HuberLoss(_EFFICIENT * np.array([typical_deviation(target, weight) for target in y]))
 
+    def by_target(self, targets: int) -> list[Loss]:
+        return [HuberLoss(delta) for delta in np.broadcast_to(self.delta[:, 0], targets).tolist()]
+
     def derivatives(self, y: Array, raw: Array, gradient: Array, hessian: Array) -> None:
         np.abs(np.subtract(raw, y, out=gradient), out=hessian).clip(min=self.delta, out=hessian)
         gradient *= np.divide(self.delta, hessian, out=hessian)

@@ -49,6 +49,9 @@ class QuantileLoss(Loss):
         loss.scales = [typical_deviation(target, weight) for target in y] * len(self.levels)
         return loss
 
+    def by_target(self, targets: int) -> list[Loss]:
+        return [self] * targets
+
     def derivatives(self, y: Array, raw: Array, gradient: Array, hessian: Array) -> None:
         for k in range(len(raw)):
             _slopes(y[k % len(y)], raw[k], self.levels[k % len(self.levels)], gradient[k])

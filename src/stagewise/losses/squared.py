@@ -21,6 +21,9 @@ class SquaredError(Loss):
         variance = np.average(np.square(y - self.guess(y, weight)[:, None]), axis=1, weights=weight)
         return SquaredError(1 / np.where(variance > 0, variance, 1)[:, None]) if len(y) > 1 else self
 
+    def by_target(self, targets: int) -> list[Loss] | None:
+        return [SquaredError()] * targets if type(self) is SquaredError else None
+
     def derivatives(self, y: Array, raw: Array, gradient: Array, hessian: Array) -> None:
         np.subtract(raw, y, out=gradient)
 

@@ -49,6 +49,9 @@ class TweedieLoss(Loss):
         typical = np.average(y.mean(axis=0)[positive], weights=weight[positive])
         return TweedieLoss(self.power, float(typical ** (2 - self.power)))
 
+    def by_target(self, targets: int) -> list[Loss]:
+        return [self] * targets
+
     def derivatives(self, y: Array, raw: Array, gradient: Array, hessian: Array) -> None:
         _derivatives(y, raw, self.power, 1 / self.unit, gradient, hessian)
 

@@ -69,7 +69,7 @@ class Component(ABC):
         """One component for the sum of both, or None if there is no quicker way than adding them."""
         return None
 
-    def add_by_round(self, X: Matrix, scores: Array) -> Iterator[int]:
+    def add_by_round(self, X: Matrix, scores: Array) -> Iterator[object]:
         """Add to `scores` one round at a time, yielding after each. Without rounds, add everything now."""
         self.add_to(X, scores, 1)
         return iter(())
