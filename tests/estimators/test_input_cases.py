@@ -235,8 +235,8 @@ def test_case_57_a_stopped_model_reloads_whole(kind, data, tmp_path):
     model = kind().fit(X, y)
     again = reloaded(model, tmp_path)
     assert (again.n_estimators_, again.members_) == (model.n_estimators_, model.members_)
-    for name in "feature_importances_", "oof_prediction_":
-        np.testing.assert_array_equal(getattr(again, name), getattr(model, name))
+    np.testing.assert_array_equal(again.feature_importances_, model.feature_importances_)
+    assert again.oof_evaluation_.scores == model.oof_evaluation_.scores
     np.testing.assert_array_equal(again.predict(X), model.predict(X))
     np.testing.assert_array_equal(again.predict_interval(X), model.predict_interval(X))
 

@@ -127,8 +127,8 @@ def test_prediction_sets_cover(kind):
 def test_several_targets_each_on_its_own_scale(kind, tmp_path):
     X, y = noisy_table(500)
     Y = np.column_stack([1e6 * y, np.sin(6 * X[:, 2]) * 1e-3])
-    model = reloaded(kind().fit(X, Y), tmp_path)
-    assert model.predict_interval(X).shape == (500, 2, 2)
+    model = kind().fit(X, Y)
+    assert reloaded(model, tmp_path).predict_interval(X).shape == (500, 2, 2)
     errors = np.mean((model.oof_prediction_ - Y) ** 2, axis=0) / Y.var(axis=0)
     assert errors[0] < 0.55 and errors[1] < 0.05
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -126,7 +126,7 @@ class _LandmarkBooster:
         views = range(len(self.placements))
         threads = max(1, control.threads // len(views))
         runs = parallel_map(lambda view: self._run(folds, view, threads), views, control.threads)
-        return FoldRuns(runs, lambda: [self._smoother(folds, view, runs[view]) for view in views])
+        return FoldRuns(runs, lambda: [self._smoother(view, runs[view]) for view in views])
 
     def _rows(self, view: int) -> slice:
         span = self.sample.spans[view]
@@ -155,16 +155,16 @@ class _LandmarkBooster:
             dataset.loss_on(held, held_parts),
         )
 
-    def _smoother(self, folds: Folds, view: int, run: Run[Any]) -> KernelSmoother:
+    def _smoother(self, view: int, run: Run[Any]) -> KernelSmoother:
         placement = self.placements[view]
         train = self.sample.train[self.sample.spans[view]]
-        rows = self._rows(view)
-        fitted = (run.scores - folds.dataset.start_scores(rows.start, rows.stop)).reshape(-1, *train.shape)
-        low = fitted.min(axis=2, initial=0, where=train).T.ravel()
-        high = fitted.max(axis=2, initial=0, where=train).T.ravel()
-        bounds = np.column_stack([low, high]) + _MARGIN * np.outer(high - low, [-1, 1])
         coefficients = np.sum([weak * size for weak, size in run.stages], axis=0)
-        by_fold = np.swapaxes(coefficients, 0, 1).reshape(len(bounds), -1)
+        by_fold = np.swapaxes(coefficients, 0, 1).reshape(-1, len(placement.points))
+        # Not the run's scores, which have gone on past the best round.
+        fitted = cast(LandmarkLearner, run.learner).values(by_fold).reshape(len(train), -1, train.shape[1])
+        low = fitted.min(axis=2, initial=0, where=train[:, None]).ravel()
+        high = fitted.max(axis=2, initial=0, where=train[:, None]).ravel()
+        bounds = np.column_stack([low, high]) + _MARGIN * np.outer(high - low, [-1, 1])
         landmarks = LandmarkSum(placement.points, self.gamma, by_fold, placement.means)
         return KernelSmoother(placement.embedding, landmarks, bounds)
 

@@ -70,9 +70,7 @@ class LandmarkLearner:
             parallel_map(lambda job: flat[:, job[0]] @ job[1], jobs, self._threads), 0, np.float64
         )
         direction = (products @ self._axes / (self._spectrum + self._penalty)) @ self._axes.T
-        narrow = direction.T.astype(self._dtype)
-        values = np.vstack(parallel_map(lambda basis: basis @ narrow, self._basis, self._threads))
-        values = values.T.astype(np.float64, "C").reshape(shape)
+        values = self.values(direction).reshape(shape)
         # A Newton step at the mean curvature, or shorter where the curvature along it is greater.
         longest = top * self._weight.sum(axis=1) / (curvature.sum(axis=2) + 1e-300)
         along = np.einsum("kfn,kfn->kf", pull, values) / (
@@ -82,6 +80,12 @@ class LandmarkLearner:
         self._values = (values * size).reshape(gradient.shape)
         self._penalty = max(self._penalty * _DECAY, self._least_penalty)
         return direction.reshape(*shape[:2], -1) * size
+
+    def values(self, coefficients: Array) -> Array:
+        """The sums at the learner's rows, shape (len(coefficients), rows)."""
+        narrow = coefficients.T.astype(self._dtype)
+        values = np.vstack(parallel_map(lambda basis: basis @ narrow, self._basis, self._threads))
+        return values.T.astype(np.float64, "C")
 
     def add(self, weak: Array, size: float, scores: Array) -> None:
         scores += size * self._values
