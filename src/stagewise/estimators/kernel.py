@@ -11,8 +11,8 @@ from sklearn.model_selection import GroupKFold, KFold, check_cv
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from stagewise.estimators.persistence import Saveable
+from stagewise.learners.kernels.family import MOST_DEGREE, MOST_ROUNDS, MOST_TERMS, Family
 from stagewise.learners.kernels.nodes import moments
-from stagewise.learners.kernels.smooth import MOST_DEGREE, MOST_ROUNDS, MOST_TERMS, Family
 from stagewise.learners.kernels.smoothers import DEVIATIONS, INDEFINITE
 from stagewise.runtime.arrays import Array
 from stagewise.smoothing.coordinates import raw_points, source_columns

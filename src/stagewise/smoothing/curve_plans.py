@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stagewise.learners.kernels.anchors import REACH
+from stagewise.learners.kernels.family import MOST_EXACT, Family
 from stagewise.learners.kernels.nodes import MOST_UNBINNED, KernelNodes
-from stagewise.learners.kernels.smooth import MOST_EXACT, Family
 from stagewise.learners.kernels.smoothers import DEVIATIONS
 from stagewise.runtime.arrays import Array
 from stagewise.smoothing.curve_search import CurveSearch

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from stagewise.learners.kernels.family import BandwidthFit, Family
 from stagewise.learners.kernels.nodes import KernelNodes
 from stagewise.learners.kernels.path import Path
-from stagewise.learners.kernels.smooth import BandwidthFit, Family, Smooth, shares
+from stagewise.learners.kernels.smooth import Smooth, shares
 from stagewise.runtime.arrays import Array
 
 _LEAST_WEIGHT = 0.02  # of the best fit's: a fit with less is left out of the average

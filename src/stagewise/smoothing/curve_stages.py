@@ -7,7 +7,8 @@ import numpy as np
 
 from stagewise.boosting.loop import boost
 from stagewise.boosting.run import Run
-from stagewise.learners.kernels.smooth import BandwidthFit, Smooth
+from stagewise.learners.kernels.family import BandwidthFit
+from stagewise.learners.kernels.smooth import Smooth
 from stagewise.learners.kernels.smoothers import LinearSmoother, SmootherLearner
 from stagewise.losses.squared import SquaredError
 from stagewise.runtime.arrays import Array

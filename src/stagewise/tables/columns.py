@@ -19,24 +19,15 @@ from stagewise.runtime.arrays import Array
 from stagewise.runtime.records import Cached
 from stagewise.storage.registry import record
 from stagewise.tables.calendar import CALENDAR_PARTS, calendar_features, moment_features
-from stagewise.tables.matching import MATCHINGS, Level, loose_key, unique_positions, value_key
+from stagewise.tables.matching import MATCHINGS, Level, is_missing, loose_key, unique_positions, value_key
 from stagewise.tables.zones import rules_of
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 KINDS = ("number", "boolean", "category", "datetime", "duration")
-_MISSING_TYPES = ("NoneType", "NAType", "NaTType")
-_CAN_BE_NAN = (float, np.floating, np.datetime64, np.timedelta64)
 # Arrow hashes all levels in each call, which pays only for a batch of at least an eighth as many cells.
 _LEVELS_PER_CELL = 8
-
-
-def is_missing(cell: object) -> bool:
-    """Whether a cell is None, NaN, NaT or pandas' NA."""
-    if isinstance(cell, _CAN_BE_NAN):
-        return bool(cell != cell)
-    return type(cell).__name__ in _MISSING_TYPES
 
 
 @record("column", "name kind levels ignored numeric zone matching ranked")

@@ -3,13 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from narwhals.dependencies import is_pandas_series
 
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.text import fold
+from stagewise.tables.cleaning import Cleaning
+from stagewise.tables.columns import Column
 from stagewise.tables.containers import (
     Container,
     as_slice,
@@ -21,9 +23,6 @@ from stagewise.tables.containers import (
 from stagewise.tables.matching import unique_positions
 from stagewise.tables.records import as_mapping, is_record_list, labels_of, select_cells
 
-if TYPE_CHECKING:
-    from stagewise.tables.schema import Schema
-
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _FEW_ROWS = 16  # up to here, a loop over cells beats a library call for each column
 _FEW_LEVELS = 20_000  # pandas converts all of a category's levels to give one cell
@@ -31,10 +30,37 @@ _BLOCK_CELLS = 2**21  # of a mixed table, this many numbers are copied at a time
 _FLOAT32_INTEGERS = 2**24  # float32 holds whole numbers exactly up to here
 
 
+class ColumnLayout(Protocol):
+    """What encoding reads of a `Schema`, which documents each part."""
+
+    @property
+    def width(self) -> int: ...
+
+    @property
+    def names(self) -> tuple[str, ...] | None: ...
+
+    @property
+    def special(self) -> dict[int, Column]: ...
+
+    @property
+    def cleaning(self) -> Cleaning | None: ...
+
+    @property
+    def sources(self) -> Array: ...
+
+    @property
+    def first_features(self) -> Array: ...
+
+    @property
+    def positions(self) -> dict[str, int]: ...
+
+    def column(self, position: int) -> Column: ...
+
+
 class Encoder:
     """Encodes tables for one schema. What does not depend on the table is worked out once, here."""
 
-    def __init__(self, schema: "Schema") -> None:
+    def __init__(self, schema: ColumnLayout) -> None:
         self._schema = schema
         # Coded columns are those whose features are not their own values. The others are plain.
         self._coded = {at: column for at, column in schema.special.items() if column.kind != "boolean"}

@@ -1,4 +1,4 @@
-"""When a cell that equals no level still means one."""
+"""When a cell is missing, and when one that equals no level still means one."""
 
 import datetime
 from collections import Counter
@@ -10,6 +10,9 @@ import numpy as np
 from stagewise.runtime.text import fold
 
 Level = str | int | float
+
+_MISSING_TYPES = ("NoneType", "NAType", "NaTType")
+_CAN_BE_NAN = (float, np.floating, np.datetime64, np.timedelta64)
 
 MATCHINGS = ("exact", "value", "loose")
 """Each allows what the one before does.
@@ -58,3 +61,10 @@ def unique_positions(levels: Iterable[Level], key: Callable[[Level], Hashable]) 
     keys = list(map(key, levels))
     counts = Counter(keys)
     return {one: position for position, one in enumerate(keys) if counts[one] == 1}
+
+
+def is_missing(cell: object) -> bool:
+    """Whether a cell is None, NaN, NaT or pandas' NA."""
+    if isinstance(cell, _CAN_BE_NAN):
+        return bool(cell != cell)
+    return type(cell).__name__ in _MISSING_TYPES

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stagewise.runtime.arrays import Array
-from stagewise.tables.columns import is_missing
+from stagewise.tables.matching import is_missing
 
 _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
 

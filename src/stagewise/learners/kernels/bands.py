@@ -2,33 +2,64 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
 from operator import add
 from statistics import median
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 from scipy import sparse
 from scipy.special import stdtrit
 
+from stagewise.learners.kernels.family import BandwidthFit, Family
 from stagewise.learners.kernels.guards import LineFit, SpaceFit, sharpening
+from stagewise.learners.kernels.nodes import KernelNodes
 from stagewise.learners.kernels.path import Path, identity_like
 from stagewise.learners.kernels.smoothers import BLOCK_CELLS, Matrix
 from stagewise.runtime.arrays import Array
 
-if TYPE_CHECKING:
-    from stagewise.learners.kernels.smooth import Smooth
-
 _PRIOR = 0.1  # where fitting leaves less than this of the usual residual, the overall variance makes it up
 _LEAST_FREEDOM = 3.0  # of Student's t under correlated errors; with less it has no variance
+
+
+class FittedSmooth(Protocol):
+    """What the bands read of a `Smooth`, which documents each part."""
+
+    @property
+    def family(self) -> Family: ...
+
+    @property
+    def nodes(self) -> KernelNodes: ...
+
+    @property
+    def regions(self) -> tuple[tuple[BandwidthFit, ...], ...]: ...
+
+    @property
+    def fits(self) -> list[list[tuple[BandwidthFit, LineFit | SpaceFit]]]: ...
+
+    @property
+    def freedom(self) -> float: ...
+
+    @property
+    def inflation(self) -> float: ...
+
+    @property
+    def widens(self) -> bool: ...
+
+    def blend(self, X: Array, local: Callable[[int, Array], Array]) -> Array: ...
+
+    def mean(self, region: int, X: Array) -> Array: ...
+
+    def __call__(self, X: Array) -> Array: ...
 
 
 def _dense(matrix: Matrix) -> Array:
     return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
-def _solvers(smooth: "Smooth") -> list[list[Matrix]]:
+def _solvers(smooth: FittedSmooth) -> list[list[Matrix]]:
     """For each member of each region, the matrix from a target to the member's weighted coefficients."""
     by_bandwidth = defaultdict(list)
     for region, fits in enumerate(smooth.fits):
@@ -54,7 +85,7 @@ class Bands:
     To that is added the spread of the averaged fits, which stands for the doubt about bandwidth and rounds.
     """
 
-    def __init__(self, smooth: "Smooth") -> None:
+    def __init__(self, smooth: FittedSmooth) -> None:
         self.smooth = smooth
         self.nodes = smooth.nodes
         self.solvers = _solvers(smooth)
