@@ -1,0 +1,1 @@
+"""Componentwise boosting: a sum of terms, each in one feature or two."""
