@@ -38,7 +38,7 @@ def fitted():
 def test_the_blend_beats_its_members_and_a_peer(fitted):
     X, y = smooth_table(800)
     assert [member.name for member in fitted.members_] == list(fitted.history_)
-    assert len(fitted.members_) == 4 and sum(m.weight for m in fitted.members_) == pytest.approx(1)
+    assert len(fitted.members_) == 5 and sum(m.weight for m in fitted.members_) == pytest.approx(1)
     assert error(fitted.oof_prediction_, y) / 2 <= min(member.loss for member in fitted.members_) + 1e-12
     new, truth = smooth_table(5000, 1)
     peer = HistGradientBoostingRegressor().fit(X, y)

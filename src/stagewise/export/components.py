@@ -4,12 +4,14 @@ from functools import singledispatch
 
 import numpy as np
 
+from stagewise.export.additive import additive_scores
 from stagewise.export.features import Features
 from stagewise.export.graph import Graph, Value
 from stagewise.export.links import inverse_link
 from stagewise.export.smoother import smoother_scores
 from stagewise.export.trees import forest_scores
 from stagewise.losses.links import INVERSE
+from stagewise.models.additive import AdditiveTerms
 from stagewise.models.component import Component
 from stagewise.models.floor import ProbabilityFloor
 from stagewise.models.model import Model
@@ -39,6 +41,11 @@ def _smoother(component: KernelSmoother, features: Features) -> Value:
 def _one_target(component: TargetModel, features: Features) -> Value:
     own = model_scores(component.model, features.with_derived(component.model.derived))
     return features.graph("Mul", own, np.eye(component.outputs)[component.output])
+
+
+@scores_of.register
+def _additive(component: AdditiveTerms, features: Features) -> Value:
+    return additive_scores(features, component)
 
 
 def model_scores(model: Model, features: Features) -> Value:

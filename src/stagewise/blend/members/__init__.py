@@ -1,5 +1,6 @@
 """The members of the default model."""
 
+from stagewise.blend.members.additive import AdditiveMember
 from stagewise.blend.members.base import Member
 from stagewise.blend.members.kernel import KernelMember
 from stagewise.blend.members.trees import TreeMember
@@ -7,6 +8,7 @@ from stagewise.blend.recipes import GREEDY, KERNEL, ON_KERNEL, RANDOM
 
 MEMBERS: list[Member] = [
     TreeMember(GREEDY),
+    AdditiveMember(),
     KernelMember(),
     TreeMember(ON_KERNEL, start=KERNEL),
     TreeMember(RANDOM),
