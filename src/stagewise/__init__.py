@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from stagewise import theory as theory
     from stagewise.estimators.adaboost import AdaBoostClassifier as AdaBoostClassifier
     from stagewise.estimators.adaboost import AdaBoostRegressor as AdaBoostRegressor
+    from stagewise.estimators.additive import AdditiveClassifier as AdditiveClassifier
+    from stagewise.estimators.additive import AdditiveRegressor as AdditiveRegressor
     from stagewise.estimators.default import StagewiseClassifier as StagewiseClassifier
     from stagewise.estimators.default import StagewiseRegressor as StagewiseRegressor
     from stagewise.estimators.denoising import denoise as denoise
@@ -27,6 +29,8 @@ __version__ = "0.1.0"
 _ESTIMATORS = {
     "AdaBoostClassifier": "adaboost",
     "AdaBoostRegressor": "adaboost",
+    "AdditiveClassifier": "additive",
+    "AdditiveRegressor": "additive",
     "BoostedDensity": "density",
     "GradientBoostingClassifier": "gradient",
     "GradientBoostingRegressor": "gradient",
