@@ -18,6 +18,7 @@ _SAMPLE_ROWS = 2**16
 _SAMPLE_CELLS = 2**23
 _LEAST_SAMPLE = 2**13
 _CELLS_PER_SHARD = 100_000  # with fewer, threads wait for each other longer than they work
+_CELLS_PER_SHARD_OF_ONE_RUN = 500_000  # its threads are started anew in each round
 
 
 @dataclass(frozen=True)
@@ -64,15 +65,16 @@ def bin_rows(dataset: Dataset, X: Matrix, layout: Layout, folds: int, threads: i
 
 
 def shard_spans(dataset: Dataset, X: Matrix, folds: int, threads: int) -> list[tuple[int, int]]:
-    """Divide the rows among threads, but never rows that the loss couples.
+    """Divide the rows among threads, but never a group whose rows the loss couples.
 
     Folds side by side come first, since they never wait for each other.
     """
     rows = X.shape[0]
-    if dataset.on_cluster or dataset.loss.scope == "table":
+    if dataset.on_cluster or (dataset.loss.scope == "table" and dataset.loss.quantiles is not None):
         return [(0, rows)]
     cells = 4 * X.nnz if is_sparse(X) else (rows + 2000) * (X.shape[1] + 8)  # a scan costs as rows do
-    spans = ranges(rows, max(1, min(threads // folds, cells // _CELLS_PER_SHARD)))
+    least = _CELLS_PER_SHARD_OF_ONE_RUN if dataset.loss.scope == "table" else _CELLS_PER_SHARD
+    spans = ranges(rows, max(1, min(threads // folds, cells // least)))
     return spans if dataset.loss_groups is None else _between_groups(spans, dataset.loss_groups)
 
 

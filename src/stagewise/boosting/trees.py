@@ -1,6 +1,6 @@
 """Boosting trees on the folds of a dataset."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, cast
@@ -18,6 +18,7 @@ from stagewise.learners.trees.bins import Layout
 from stagewise.learners.trees.forest import Forest
 from stagewise.learners.trees.learner import Shard, TreeLearner
 from stagewise.learners.trees.setup import TreeSettings, make_learners
+from stagewise.learners.trees.sharded import ShardedLearner
 from stagewise.learners.trees.tree import Tree
 from stagewise.runtime.arrays import Array
 
@@ -82,7 +83,10 @@ class TreeBooster:
     skip: int = 0
 
     def start(self, name: str, folds: Folds, control: FitControl) -> FoldRuns[FoldTrees]:
-        """A run for each shard of each fold. The runs of one fold grow the same trees together."""
+        """A run for each shard of each fold. The runs of one fold grow the same trees together.
+
+        Under a loss of the whole table a fold has one run, whose learner has all its shards.
+        """
         dataset = folds.dataset
         layouts = [bins.layout for bins in self.bins]
         by_fold = [self._runs(dataset, fold, number) for number, fold in enumerate(folds)]
@@ -93,14 +97,14 @@ class TreeBooster:
             known = control.checkpoint.open(leaders, layouts, label)
         for number, runs in enumerate(by_fold):
             shapes = self.shapes[number][len(known[number]) :] if self.shapes else []
-            for learner in map(_learner, runs):
+            for learner in _learners(runs):
                 learner.skip(self.skip * dataset.outputs)
                 learner.script.extend(known[number])
                 learner.shapes.extend(trees for trees, _ in shapes)
 
         def abandon() -> None:
-            for run in leaders:
-                _learner(run).abandon()
+            for learner in _learners(leaders):
+                learner.abandon()
 
         return FoldRuns(
             [run for runs in by_fold for run in runs],
@@ -124,6 +128,8 @@ class TreeBooster:
             bins.layout, shards, settings, dataset.outputs, loss.unit_hessian, dataset.peers
         )
         scores = None if self.starts is None else self.starts[number]
+        if loss.scope == "table" and len(learners) > 1:
+            return [fold_run(dataset, fold, ShardedLearner(learners, spans), self.rate, scores)]
         runs = []
         for learner, span in zip(learners, spans, strict=True):
             run = fold_run(dataset, fold, learner, self.rate, scores, span)
@@ -133,5 +139,10 @@ class TreeBooster:
         return runs
 
 
-def _learner(run: Run[Any]) -> TreeLearner:
-    return cast(TreeLearner, run.learner)
+def _learners(runs: Sequence[Run[Any]]) -> Iterator[TreeLearner]:
+    """The learner of each shard of some runs."""
+    for run in runs:
+        if isinstance(run.learner, ShardedLearner):
+            yield from run.learner.learners
+        else:
+            yield cast(TreeLearner, run.learner)

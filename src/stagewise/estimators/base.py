@@ -177,6 +177,7 @@ class TableEstimator(Saveable, ABC):
         if folds.total:
             result = task.corrected(result, given.weights, self._stops_itself, threads)
             calibration = task.calibrate(result, threads)
+        task = task.completed(result, threads)
         held_out, held_out_notes = gather_held_out(result, training)
 
         # 6. Keep only what predictions depend on, and summaries.

@@ -31,7 +31,7 @@ from stagewise.validation.inputs import check_integer, check_number, seed_of
 
 MOST_AUTOMATIC_ROUNDS = 10_000
 _MOST_ROUNDS = 1_000_000
-_ROWS_FOR_ALL_FOLDS = 20_000  # with more, one fold's held-out loss is smooth enough to stop on
+ROWS_FOR_ALL_FOLDS = 20_000  # with more, one fold's held-out loss is smooth enough to stop on
 _IMITATION_DISTANCE = 45  # rounds times rate. A teacher's scores have no noise, so long steps do no harm
 
 
@@ -146,7 +146,7 @@ class BaseGradientBoosting(TableEstimator):
     def _fold_counts(self, dataset: Dataset) -> tuple[int, int] | None:
         if self.cv is None and not self._stops_itself:
             return None
-        return fold_counts(dataset.total, _ROWS_FOR_ALL_FOLDS)
+        return fold_counts(dataset.total, ROWS_FOR_ALL_FOLDS)
 
     def _boost(self, folds: Folds, schema: Schema, task: Task, seed: int, control: FitControl) -> FitResult:
         earlier = self.model_ if self._continues else None

@@ -10,6 +10,7 @@ from stagewise.boosting.pilot import boost_pilot
 from stagewise.boosting.row_numbers import RowNumbers
 from stagewise.learners.matrices import is_sparse
 from stagewise.learners.trees.setup import TreeSettings
+from stagewise.losses.base import RowInfo
 from stagewise.losses.squared import SquaredError
 from stagewise.runtime.arrays import Array
 
@@ -117,7 +118,7 @@ def idle_identifiers(dataset: Dataset) -> tuple[int, ...]:
         return tuple(feature for feature in dataset.identifiers if dataset.level_counts[feature])
     others = X.copy()
     others[:, dataset.identifiers] = 0
-    residuals = _held_out_residuals(others, dataset.level_counts, _targets(y, dataset.stratified))
+    residuals = _held_out_residuals(others, dataset.level_counts, _targets(y, dataset))
     partners = np.array([_centred_ranks(column) for column in others.T[:_MOST_PARTNERS]])
     return tuple(
         feature
@@ -145,9 +146,15 @@ def _centred_ranks(values: Array) -> Array:
     return (np.cumsum(counts) - counts / 2)[inverse] / len(values) - 0.5
 
 
-def _targets(y: Array, classes: bool) -> Array:
-    """The ranks of the first few targets, or of an indicator for each of the commonest classes."""
-    if classes:
+def _targets(y: Array, dataset: Dataset) -> Array:
+    """The ranks of the first few targets, or of an indicator for each of the commonest classes.
+
+    Targets that are not numbers to predict give way to the loss's negative gradients at the base scores.
+    """
+    if not dataset.loss.numeric_targets:
+        loss = dataset.loss.bind(RowInfo(y, np.ones(y.shape[1])))
+        return -loss.derivatives_at(y, np.repeat(dataset.base[:, None], y.shape[1], axis=1))[0]
+    if dataset.stratified:
         labels, counts = np.unique(y[0], return_counts=True)
         commonest = labels[np.argsort(-counts, kind="stable")]
         y = y == commonest[: max(1, len(labels) - 1), None]

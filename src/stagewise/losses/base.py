@@ -40,6 +40,9 @@ class Loss(ABC):
     all of a fold's training rows at once, and the fold's held-out rows as another table.
     """
 
+    numeric_targets = True
+    """False if the targets are not themselves quantities or classes to predict, as censored times are not."""
+
     unit_hessian = False
     """True if the Hessian is 1 everywhere, so that `derivatives` need not write it."""
 

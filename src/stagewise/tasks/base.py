@@ -97,6 +97,10 @@ class Task(ABC):
         """The result with any bias removed that early stopping leaves. `weight` is the user's."""
         return result
 
+    def completed(self, result: FitResult, threads: int) -> "Task":
+        """This task with whatever its own outputs and metrics must learn from the finished fit."""
+        return self
+
     @abstractmethod
     def calibrate(self, result: FitResult, threads: int) -> Calibration | None:
         """Learn what intervals or sets need from a result that has out-of-fold scores."""

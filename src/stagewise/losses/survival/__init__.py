@@ -1,0 +1,1 @@
+"""Losses for the time to an event."""

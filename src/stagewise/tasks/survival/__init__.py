@@ -1,0 +1,1 @@
+"""Predicting the time to an event that some rows have not had yet."""
