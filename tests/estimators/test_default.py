@@ -180,3 +180,15 @@ def test_each_target_stops_and_blends_for_itself(tmp_path):
     trees = model.trees_table()
     assert trees["output"][-1].as_py() == 1
     assert trees["tree"][-1].as_py() + 1 == model.apply(X[:2]).shape[1]
+
+
+def test_ids_that_matter_in_many_pairs_get_a_member_of_their_own(tmp_path):
+    random = np.random.default_rng(0)
+    codes = random.integers(0, [60, 9, 9, 10, 10, 11, 11], (6000, 7))
+    pairs = itertools.combinations(codes.T, 2)
+    y = sum(random.normal(size=(60, 60))[a, b] for a, b in pairs) + random.normal(size=6000)
+    sw.StagewiseRegressor(categorical_features=range(7), cv=2).fit(codes, y).save(tmp_path / "model")
+    model = sw.load(tmp_path / "model")
+    assert {member.name: member.weight for member in model.members_}["trees on combinations"] > 0.2
+    np.testing.assert_allclose(model.explain(codes[:3]).sum(axis=1), model.predict(codes[:3]), atol=1e-8)
+    np.testing.assert_allclose(list(model.staged_predict(codes[:3]))[-1], model.predict(codes[:3]), atol=1e-8)

@@ -53,7 +53,8 @@ def distil(
 
 def _large_categories(teacher: Model) -> DerivedFeatures:
     """The teacher's statistics of single categories."""
-    owners = dict.fromkeys(group.derived for group in teacher.tree_groups() if group.derived)
+    inner = [group.derived for group in teacher.tree_groups() if group.derived]  # of a blend for each target
+    owners = [teacher.derived] if teacher.derived else inner
     tables = [table for derived in owners for table in derived.statistics if len(table.features) == 1]
     return DerivedFeatures.of_statistics(teacher.width, tuple(tables))
 

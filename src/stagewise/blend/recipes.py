@@ -9,6 +9,7 @@ from stagewise.boosting.trees import Rate, RisingRate
 from stagewise.learners.trees.setup import TreeSettings
 
 GREEDY, RANDOM, KERNEL, ON_KERNEL = "trees", "random trees", "kernel", "trees on kernel"
+COMBINED = "trees on combinations"
 BLENDED_ROWS = 4_000_000
 """Past this many rows there are only greedy trees, to bound the memory."""
 _SMALL_ROWS, _ROWS_FOR_ALL_FOLDS, _LARGE_ROWS = 8000, 60_000, 150_000
@@ -36,7 +37,7 @@ def tree_recipe(name: str, dataset: Dataset, given: TreeSettings) -> TreeRecipe:
     """The recipe of one member. `given` holds the seed and the user's constraints."""
     rows = dataset.total
     leaves, rate = (31, 0.04) if rows <= _SMALL_ROWS else (63, 0.06) if rows <= _LARGE_ROWS else (127, 0.1)
-    if name == GREEDY and rows <= _LARGE_ROWS and not dataset.on_cluster:
+    if name in (GREEDY, COMBINED) and rows <= _LARGE_ROWS and not dataset.on_cluster:
         leaves //= 3  # the other members have large trees, and a blend gains from their differences
     settings = replace(
         given,
@@ -56,7 +57,7 @@ def tree_recipe(name: str, dataset: Dataset, given: TreeSettings) -> TreeRecipe:
         settings = replace(settings, min_samples_leaf=1, min_child_weight=4.0)
     if dataset.on_cluster:  # a round trip for each level, not for each leaf
         settings = replace(settings, max_depth=leaves.bit_length() + 1, max_leaf_nodes=None)
-    seed = given.seed + 100_000 * (GREEDY, RANDOM, ON_KERNEL).index(name)
+    seed = given.seed + 100_000 * (GREEDY, RANDOM, ON_KERNEL, COMBINED).index(name)
     period, tolerance = (200, 2e-4) if rows <= _LARGE_ROWS else (80, 5e-4)
     schedule = Schedule(_MOST_ROUNDS, round(1 / rate), tolerance)
     return TreeRecipe(replace(settings, seed=seed), RisingRate(rate, period, 0.3), schedule)

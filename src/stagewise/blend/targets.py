@@ -12,7 +12,7 @@ from stagewise.boosting.folds import Folds
 from stagewise.boosting.results import FitResult
 from stagewise.losses.base import Loss
 from stagewise.models.model import Model
-from stagewise.models.target_model import TargetModel
+from stagewise.models.submodel import Submodel
 
 
 def fit_each_target(
@@ -24,7 +24,7 @@ def fit_each_target(
         own = Folds(_of_target(folds.dataset, target, loss), list(folds), folds.scorer)
         results.append(fit_blend(own, settings, None, control.share_of_time(1 / (len(losses) - target))))
     components = tuple(
-        TargetModel(replace(result.model, base=np.zeros(1)), target, len(losses))
+        Submodel(replace(result.model, base=np.zeros(1)), target, len(losses))
         for target, result in enumerate(results)
     )
     members = []

@@ -16,7 +16,7 @@ from stagewise.models.component import Component
 from stagewise.models.floor import ProbabilityFloor
 from stagewise.models.model import Model
 from stagewise.models.smoother import KernelSmoother
-from stagewise.models.target_model import TargetModel
+from stagewise.models.submodel import Submodel
 from stagewise.models.trees import TreeComponent
 from stagewise.runtime.arrays import Array
 
@@ -38,9 +38,9 @@ def _smoother(component: KernelSmoother, features: Features) -> Value:
 
 
 @scores_of.register
-def _one_target(component: TargetModel, features: Features) -> Value:
+def _submodel(component: Submodel, features: Features) -> Value:
     own = model_scores(component.model, features.with_derived(component.model.derived))
-    return features.graph("Mul", own, np.eye(component.outputs)[component.output])
+    return features.graph("MatMul", own, np.eye(component.outputs)[component.own_outputs])
 
 
 @scores_of.register

@@ -2,6 +2,7 @@
 
 from stagewise.blend.members.additive import AdditiveMember
 from stagewise.blend.members.base import Member
+from stagewise.blend.members.combinations import CombinationMember
 from stagewise.blend.members.kernel import KernelMember
 from stagewise.blend.members.trees import TreeMember
 from stagewise.blend.recipes import GREEDY, KERNEL, ON_KERNEL, RANDOM
@@ -12,5 +13,6 @@ MEMBERS: list[Member] = [
     KernelMember(),
     TreeMember(ON_KERNEL, start=KERNEL),
     TreeMember(RANDOM),
+    CombinationMember(),
 ]
 """In the order of what they usually add, since a time limit drops the last. The first must take any table."""
