@@ -95,6 +95,16 @@ def test_holders_reach_the_local_model(table, settings):
         np.testing.assert_array_equal(own.predict(X), expected)
 
 
+def test_holders_draw_the_same_sample_by_gradient(table, monkeypatch):
+    monkeypatch.setattr("stagewise.learners.trees.sampling.automatic_share", lambda rows, leaves: 0.3)
+    X, y = table
+    model = sw.GradientBoostingRegressor(n_estimators=5)
+    expected = clone(model).fit(X, y).predict(X)
+    assert (clone(model).set_params(subsample=1).fit(X, y).predict(X) != expected).any()
+    for own in fit_apart(model, uneven_parts(), X, y):
+        np.testing.assert_array_equal(own.predict(X), expected)
+
+
 def test_weights_groups_and_classes_are_found_over_all_holders(table):
     X, y = table
     labels, weight = np.arange(600) // 210, np.random.default_rng(1).integers(0, 4, 600).astype(float)

@@ -1,7 +1,7 @@
 """One tree ensemble under the user's control."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -48,7 +48,7 @@ class BaseGradientBoosting(TableEstimator):
     min_split_gain: float = 0.0
     l1_regularization: float = 0.0
     l2_regularization: float = 0.0
-    subsample: float = 1.0
+    subsample: float | Literal["auto"] = "auto"
     max_features: float = 1.0
     random_cuts: bool = False
     max_bins: int = 255
@@ -64,8 +64,8 @@ class BaseGradientBoosting(TableEstimator):
         check_integer("max_bins", self.max_bins, 2, MOST_BINS)
         check_integer("n_iter_no_change", self.n_iter_no_change, also=[None])
         check_number("learning_rate", self.learning_rate)
-        for name in "subsample", "max_features":
-            check_number(name, getattr(self, name), 0, 1)
+        check_number("subsample", self.subsample, 0, 1, also=["auto"])
+        check_number("max_features", self.max_features, 0, 1)
         for name in "min_child_weight", "min_split_gain", "l1_regularization", "l2_regularization":
             check_number(name, getattr(self, name), zero=True)
 

@@ -15,29 +15,19 @@ from typing import Any
 
 import numpy as np
 
+from stagewise.learners.trees.sampling import probability, rates_of, row_hash, times, weight_of
 from stagewise.learners.trees.state import SUM_FIELDS, Rows
 from stagewise.runtime.arrays import Array
-from stagewise.runtime.hashing import mix, uniform
+from stagewise.runtime.hashing import mix
 from stagewise.runtime.jit import inline, inner
-from stagewise.runtime.vectors import bump, poke
+from stagewise.runtime.vectors import load, peek, poke, store
 
 _LEAST_BITS = 5  # with fewer for each row, one plane is too coarse to rank splits
 _DITHERED_BITS = 14  # with fewer than these, rounding is random so that it has no bias
-_BLOCK = 512  # rows; three fields of them fit in `Rows.scratch`
+_PLANE_FIELDS = SUM_FIELDS // 2
+_BLOCK = 256  # rows; one plane of their fields fits in `Rows.scratch`
 _MAGNITUDE = 2**63 - 1
 _SMALLEST = 1e-280  # keeps the scale of all-zero derivatives finite
-
-
-@inline
-def _weight_of(weight: Array, active: Array, i: int) -> float:
-    """Row i's weight, or zero if it is not fitted."""
-    return (weight[i] if len(weight) else 1.0) * active[i]
-
-
-@inline
-def _times(value: float, weight: float) -> float:
-    """Zero for a row with no weight, whatever its derivative."""
-    return (value if weight else 0.0) * weight
 
 
 @inner
@@ -45,19 +35,26 @@ def measure(gradient: Array, hessian: Array, rows: Rows, unit_hessian: int, peak
     """Write the largest weighted derivatives as the bits of floats, which order as the floats do."""
     top_gradient = top_hessian = 0
     for i in range(len(gradient)):
-        w = _weight_of(rows.weight, rows.active, i)
-        g = np.float64(_times(gradient[i], w))
-        h = np.float64(_times(1.0 if unit_hessian else hessian[i], w))
+        w = weight_of(rows.weight, rows.active, i)
+        g = np.float64(times(gradient[i], w))
+        h = np.float64(times(1.0 if unit_hessian else hessian[i], w))
         top_gradient = max(top_gradient, g.view(np.int64) & _MAGNITUDE)
         top_hessian = max(top_hessian, h.view(np.int64) & _MAGNITUDE)
     peaks[0] = top_gradient
     peaks[1] = top_hessian
 
 
+@inline
+def _rounded(gradient: float, hessian: float, noise: float, count_bits: int) -> tuple[Any, Any]:
+    """A row's scaled gradient as an integer, and its low part."""
+    low = (np.int64(hessian + noise if hessian > 0 else 0.0) << count_bits) + 1
+    return np.int64(np.floor(gradient + noise)), low
+
+
 @inner
 def pack(control: Any, gradient: Array, hessian: Array, rows: Rows) -> int:
     """Choose the coding and fill `rows.words`. Return how many gradients were not rounded away."""
-    row_bits = control.row_bits
+    row_bits = control.sample_bits
     plain = control.unit_hessian > 1
     control.count_bits = 0
     if control.min_rows > 1 and not plain:
@@ -75,8 +72,9 @@ def pack(control: Any, gradient: Array, hessian: Array, rows: Rows) -> int:
         hessian_bits = 0 if plain else 62 - row_bits - control.count_bits
     gradient_steps = 2.0 ** min(gradient_bits, 52) - 2
     hessian_steps = 0.0 if plain else 2.0 ** min(hessian_bits, 52) - 3
-    gradient_scale = gradient_steps / max(control.top_gradient, _SMALLEST)
-    hessian_scale = hessian_steps / max(control.top_hessian, _SMALLEST)
+    # Divided by its probability, a derivative is at most the size from which rows are always sampled.
+    gradient_scale = gradient_steps / max(control.top_gradient, control.sure_gradient, _SMALLEST)
+    hessian_scale = hessian_steps / max(control.top_hessian, control.sure_hessian, _SMALLEST)
     control.gradient_unit = 1 / gradient_scale
     control.hessian_unit = 1.0 if plain else 1 / (hessian_scale * (1 << control.count_bits))
     control.count_mask = (1 << control.count_bits) - 1
@@ -95,44 +93,32 @@ def pack(control: Any, gradient: Array, hessian: Array, rows: Rows) -> int:
     weight = rows.weight
     active = rows.active
     numbers = rows.numbers
+    rates = rates_of(control)
     resolved = 0
     for plane in range(control.planes):
         words = rows.words[plane]
         keep_gradient = -1 if plane == 0 else 0
         keep_low = -1 if plane == control.planes - 1 else 0
-        for i in range(len(gradient)):
-            w = _weight_of(weight, active, i)
-            key = np.uint32(np.uint32(numbers[i] ^ np.uint32(salt)) * np.uint32(0x9E3779B1))
-            hashed = np.uint32(np.uint32(key ^ (key >> np.uint32(15))) * np.uint32(0x85EBCA6B))
-            noise = hashed * spread + centre
-            g = np.int64(np.floor(_times(gradient[i], w) * gradient_scale + noise)) & keep_gradient
-            h = _times(1.0 if unit else hessian[i], w) * hessian_scale
-            low = (np.int64(h + noise if h > 0 else 0.0) << count_bits) + 1
-            resolved += abs(g) > 1
-            words[i] = (g << shift) + (low & keep_low)
+        # A sample by gradient is small, so only its rows are packed. Otherwise one straight pass is quicker.
+        for k in range(control.sample_size if control.pilot_count else 0):
+            i = peek(rows.members, k)
+            w = peek(weight, i) if len(weight) else 1.0
+            g = peek(gradient, i) * w
+            h = w if unit else peek(hessian, i) * w
+            factor = 1 / probability(rates, g, h)
+            noise = row_hash(peek(numbers, i), salt) * spread + centre
+            high, low = _rounded(g * factor * gradient_scale, h * factor * hessian_scale, noise, count_bits)
+            resolved += abs(high & keep_gradient) > 1
+            poke(words, i, ((high & keep_gradient) << shift) + (low & keep_low))
+        for i in range(0 if control.pilot_count else len(gradient)):
+            w = weight_of(weight, active, i)
+            g = times(gradient[i], w)
+            h = times(1.0 if unit else hessian[i], w)
+            noise = row_hash(numbers[i], salt) * spread + centre
+            high, low = _rounded(g * gradient_scale, h * hessian_scale, noise, count_bits)
+            resolved += abs(high & keep_gradient) > 1
+            words[i] = ((high & keep_gradient) << shift) + (low & keep_low)
     return resolved
-
-
-@inner
-def draw_bag(control: Any, rows: Rows) -> int:
-    """List the rows that choose this tree's splits in `rows.members[0]`, and return how many there are."""
-    index = rows.members
-    active = rows.active
-    numbers = rows.numbers
-    share = control.subsample
-    seed = mix(control.seed, -2)
-    if share == 1 and control.all_active:
-        for i in range(len(numbers)):
-            poke(index, i, i)
-        return len(numbers)
-    size = 0
-    chosen = rows.members[1]
-    for i in range(len(numbers)):
-        chosen[i] = (uniform(seed, numbers[i]) < share) & active[i]
-    for i in range(len(numbers)):
-        poke(index, size, i)
-        size += chosen[i]
-    return size
 
 
 @inline
@@ -142,6 +128,12 @@ def fine_scale(control: Any, top: float) -> float:
     return np.int64((1023 + 62 - control.row_bits - exponent) << 52).view(np.float64)
 
 
+@inline
+def _bits_of(value: float, plane: int, further: float) -> Any:
+    """A value's whole part in plane 0, and the further bits of its fraction in plane 1."""
+    return np.int64((value - np.int64(value)) * further if plane else value)
+
+
 @inner
 def sum_leaves(control: Any, gradient: Array, hessian: Array, rows: Rows, leaves: Array, sums: Array) -> None:
     """Add each row's derivatives and weight to its leaf's fine sums."""
@@ -149,33 +141,29 @@ def sum_leaves(control: Any, gradient: Array, hessian: Array, rows: Rows, leaves
     active = rows.active
     ordered = rows.scratch
     further = fine_scale(control, 1.0)
-    curved = not control.unit_hessian
+    unit = control.unit_hessian
+    gradient_scale = fine_scale(control, control.top_gradient)
+    hessian_scale = fine_scale(control, control.top_hessian)
+    weight_scale = fine_scale(control, control.top_weight)
     for first in range(0, len(gradient), _BLOCK):
         size = min(_BLOCK, len(gradient) - first)
-        found = leaves[first:]
+        gradients = gradient[first:]
+        hessians = gradients if unit else hessian[first:]  # a unit Hessian is not read, nor is its sum
         weights = weight[first:]
         mask = active[first:]
         for plane in range(control.planes):
-            for field in range(0, 3, 1 if curved else 2):
-                part, top = (
-                    (hessian[first:], control.top_hessian)
-                    if field
-                    else (gradient[first:], control.top_gradient)
-                )
-                scale = fine_scale(control, control.top_weight if field == 2 else top)
-                out = ordered[field * _BLOCK :]
-                for i in range(size):
-                    x = _times(1.0 if field == 2 else part[i], _weight_of(weights, mask, i)) * scale
-                    out[i] = np.int64((x - np.int64(x)) * further if plane else x)
             for i in range(size):
-                at = np.int64(found[i]) * SUM_FIELDS + 3 * plane
-                g = ordered[i]
-                h = ordered[_BLOCK + i]
-                w = ordered[2 * _BLOCK + i]
-                bump(sums, at, g)
-                bump(sums, at + 2, w)
-                if curved:
-                    bump(sums, at + 1, h)
+                w = weight_of(weights, mask, i)
+                g = times(gradients[i], w) * gradient_scale
+                h = 0.0 if unit else times(hessians[i], w) * hessian_scale
+                poke(ordered, _PLANE_FIELDS * i, _bits_of(g, plane, further))
+                poke(ordered, _PLANE_FIELDS * i + 1, _bits_of(h, plane, further))
+                poke(ordered, _PLANE_FIELDS * i + 2, _bits_of(w * weight_scale, plane, further))
+                poke(ordered, _PLANE_FIELDS * i + 3, 0)
+            for i in range(size):
+                at = np.int64(peek(leaves, first + i)) * SUM_FIELDS + _PLANE_FIELDS * plane
+                own = load(ordered, _PLANE_FIELDS * i, _PLANE_FIELDS)
+                store(sums, at, load(sums, at, _PLANE_FIELDS) + own)
 
 
 @inline
@@ -184,5 +172,5 @@ def leaf_sum(control: Any, sums: Array, leaf: int, field: int, top: float) -> fl
     whole = part = 0
     for shard in range(len(sums)):
         whole += sums[shard, leaf * SUM_FIELDS + field]
-        part += sums[shard, leaf * SUM_FIELDS + field + 3]
+        part += sums[shard, leaf * SUM_FIELDS + field + _PLANE_FIELDS]
     return (whole + part / fine_scale(control, 1.0)) / fine_scale(control, top)

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from stagewise.learners.trees.bins import WIDTH
-from stagewise.learners.trees.fixed_point import draw_bag, leaf_sum, measure, pack, sum_leaves
-from stagewise.learners.trees.histograms import merge
+from stagewise.learners.trees.fixed_point import leaf_sum, measure, pack, sum_leaves
+from stagewise.learners.trees.histograms import merge, subtract
 from stagewise.learners.trees.node_queue import branch, can_split, pop, push_if_useful, release, write_splits
 from stagewise.learners.trees.partition import column_of, fill, find_leaves, partition
+from stagewise.learners.trees.sampling import draw_sample, measure_pilots, set_thresholds
 from stagewise.learners.trees.splitting import find_split
 from stagewise.learners.trees.state import (
     ABANDONED,
@@ -67,8 +68,8 @@ def _request(control: Any, growth: Growth, built: int, derived: int, parent_slot
 
 
 @pasted
-def _start_tree(control: Any, rows: Rows, growth: Growth) -> None:
-    """Start a tree: draw its rows, and ask for the histogram of its root."""
+def _start_tree(control: Any, growth: Growth) -> None:
+    """Start a tree on the sampled rows, and ask for the histogram of its root."""
     root = growth.nodes[0]
     root.depth = 0
     root.key = control.seed
@@ -76,7 +77,7 @@ def _start_tree(control: Any, rows: Rows, growth: Growth) -> None:
     root.floor = -np.inf
     root.ceiling = np.inf
     root.start = 0
-    root.stop = draw_bag(control, rows)
+    root.stop = control.sample_size
     for word in range(growth.node_sets.shape[1]):
         growth.node_sets[0, word] = -1
     for slot in range(control.slots):
@@ -90,14 +91,15 @@ def _start_tree(control: Any, rows: Rows, growth: Growth) -> None:
 
 
 @pasted
-def _fill_requests(control: Any, bins: Any, rows: Rows, growth: Growth, shard_histograms: Array) -> None:
-    """Fill the requested histograms from this shard's rows."""
+def _fill_requests(control: Any, bins: Any, rows: Rows, growth: Growth, exchange: Exchange) -> None:
+    """Fill the requested histograms from this shard's rows. The only shard fills the pool's own."""
     cells = growth.group_starts[-1]
     for k in range(control.request_count):
         node = growth.nodes[growth.requests[k, BUILT]]
         index = rows.members[node.depth & 1, node.start :]
+        planes = exchange.pool[node.slot] if control.alone else exchange.shard_histograms[control.rank, k]
         for plane in range(control.planes):
-            histogram = shard_histograms[k, plane * cells :]
+            histogram = planes[plane * cells :]
             for cell in range(cells):
                 poke(histogram, cell, 0)
             fill(
@@ -121,18 +123,22 @@ def _scan_requests(control: Any, growth: Growth, exchange: Exchange, scratch: Ar
         a = 0
         b = 0
         for shard in range(len(shard_histograms)):
+            own = exchange.pool[root.slot] if control.alone else shard_histograms[shard, 0]
             for cell in range(0, starts[1], WIDTH):
-                a = a + shard_histograms[shard, 0, cell]
-                b = b + shard_histograms[shard, 0, (control.planes - 1) * starts[-1] + cell]
+                a = a + own[cell]
+                b = b + own[(control.planes - 1) * starts[-1] + cell]
         root.a = a
         root.b = b
     for k in range(control.request_count):
         request = growth.requests[k]
-        slot = growth.nodes[request[BUILT]].slot
+        built = exchange.pool[growth.nodes[request[BUILT]].slot]
         for plane in range(control.planes):
             start = plane * starts[-1] + starts[control.first_group]
             stop = plane * starts[-1] + starts[control.last_group]
-            merge(shard_histograms, k, exchange.pool, slot, request[PARENT_SLOT], start, stop)
+            if not control.alone:
+                merge(shard_histograms, k, built, start, stop)
+            if request[PARENT_SLOT] >= 0:
+                subtract(exchange.pool[request[PARENT_SLOT]], built, start, stop)
         for which in range(1 + (request[DERIVED] >= 0)):
             node = growth.nodes[request[which]]
             candidate = exchange.candidates[control.rank, 2 * k + which]
@@ -226,6 +232,7 @@ def grow(
         phase = control.phase
         if phase == MEASURE:
             measure(gradient, hessian, rows, control.unit_hessian, exchange.peaks[control.rank])
+            measure_pilots(control, gradient, hessian, rows, exchange.peaks[control.rank])
             control.seed = control.seed + 1
             control.attempt = 0
             control.phase = PACK
@@ -242,14 +249,17 @@ def grow(
                 control.planes = 2
                 control.phase = FIT_LEAVES
             else:
+                if control.pilot_count:
+                    set_thresholds(control, exchange.peaks)
+                control.sample_size = draw_sample(control, gradient, hessian, rows)
                 exchange.counts[control.rank, control.attempt] = pack(control, gradient, hessian, rows)
                 control.phase = START
         elif phase == START:
-            if control.planes == 1 and _total(exchange.counts, 0) * _LEAST_RESOLVED < control.total_rows:
+            if control.planes == 1 and _total(exchange.counts, 0) * _LEAST_RESOLVED < control.packed_rows:
                 control.attempt = 1
                 control.phase = PACK
                 continue
-            _start_tree(control, rows, growth)
+            _start_tree(control, growth)
             control.phase = SCAN
         elif phase == SCAN:
             _scan_requests(control, growth, exchange, rows.scratch)
@@ -262,7 +272,7 @@ def grow(
             control.phase = MEASURE
             return DONE
         if control.phase == SCAN:
-            _fill_requests(control, bins, rows, growth, exchange.shard_histograms[control.rank])
+            _fill_requests(control, bins, rows, growth, exchange)
         elif control.phase == FIT_LEAVES:
             if not control.given:
                 write_splits(control, growth, tree)

@@ -6,7 +6,7 @@ import numpy as np
 
 from stagewise.learners.trees.bins import WIDTH
 from stagewise.runtime.arrays import Array
-from stagewise.runtime.jit import inner
+from stagewise.runtime.jit import inline, inner
 from stagewise.runtime.vectors import bump, lane_of, load, peek, poke, prefetch, splat, store
 
 BLOCK = 2048  # rows whose bins stay in the second-level cache while the groups take turns in the first
@@ -65,18 +65,19 @@ def fill_sparse(
 
 
 @inner
-def merge(
-    shard_histograms: Array, request: int, pool: Array, built: int, parent: int, start: int, stop: int
-) -> None:
-    """Sum cells `start` to `stop` of the shards' histograms into slot `built`; take them from `parent`."""
+def merge(shard_histograms: Array, request: int, built: Array, start: int, stop: int) -> None:
+    """Sum cells `start` to `stop` of the shards' histograms for one request into `built`."""
     shard_size = shard_histograms.shape[1] * shard_histograms.shape[2]
-    size = pool.shape[1]
+    first = request * shard_histograms.shape[2]
     for at in range(start, stop, WIDTH):
-        total = load(shard_histograms, request * shard_histograms.shape[2] + at, WIDTH)
+        total = load(shard_histograms, first + at, WIDTH)
         for shard in range(1, len(shard_histograms)):
-            total = total + load(
-                shard_histograms, shard * shard_size + request * shard_histograms.shape[2] + at, WIDTH
-            )
-        store(pool, built * size + at, total)
-        if parent >= 0:
-            store(pool, parent * size + at, load(pool, parent * size + at, WIDTH) - total)
+            total = total + load(shard_histograms, shard * shard_size + first + at, WIDTH)
+        store(built, at, total)
+
+
+@inline
+def subtract(parent: Array, child: Array, start: int, stop: int) -> None:
+    """Turn cells `start` to `stop` of a parent's histogram into those of its other child."""
+    for at in range(start, stop, WIDTH):
+        store(parent, at, load(parent, at, WIDTH) - load(child, at, WIDTH))

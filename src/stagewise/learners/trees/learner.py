@@ -72,6 +72,7 @@ class TreeLearner:
         self,
         control: Array,
         shard: Shard,
+        pilots: Array,
         growth: state.Growth,
         exchange: state.Exchange,
         tallies: Tallies,
@@ -90,9 +91,10 @@ class TreeLearner:
             np.empty(0) if shard.weight is None else for_kernel(shard.weight, np.float64),
             for_kernel(shard.active, np.bool_),
             for_kernel(shard.numbers, np.uint32),
+            pilots,
             np.empty((2, size), np.int64),
             np.zeros((2, size + histograms.PADDING), np.uint32),
-            np.empty(histograms.BLOCK, np.int64),
+            np.empty(max(histograms.BLOCK, growth.lanes[state.HEIGHT].max()), np.int64),
         )
         self._bins = shard.bins
         self._state = control, shard.bins, self._rows, growth, exchange
@@ -203,7 +205,7 @@ class TreeLearner:
         if phase == state.ABANDONED:
             raise RuntimeError("The fit was abandoned.")
         if phase == state.PACK:
-            shared = exchange.peaks[0, :2]
+            shared = exchange.peaks[0, : state.PEAK_FIELDS + 2 * control["pilot_count"]]
         elif phase == state.START:
             shared = exchange.counts[0, :1]
         elif phase == state.SCAN:

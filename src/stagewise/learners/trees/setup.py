@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from stagewise.learners.trees import state
+from stagewise.learners.trees import sampling, state
 from stagewise.learners.trees.bins import WIDTH, Layout
 from stagewise.learners.trees.learner import Shard, Tallies, TreeLearner
 from stagewise.runtime.arrays import Array, aligned_zeros
@@ -20,6 +20,7 @@ _THREAD_BATCH = 8  # threads that share a core pay for each meeting; larger batc
 _THREAD_BATCH_BYTES = 2**19  # a batch of histograms should stay in the second-level cache
 _SMALL_SHARD_CELLS = 2_000_000  # in a larger shard, meetings cost little beside filling histograms
 _PADDING = 16  # two cache lines of int64, so that no two threads write to one
+_MOST_SAMPLED_LEAF_ROWS = 100  # a small part of the rows that a sample has for each leaf
 _SKEWED_WEIGHTS = 1e4  # beside weights this much larger, a row would round to nothing in one plane
 
 
@@ -35,8 +36,11 @@ class TreeSettings:
     l1: float = 0.0
     l2: float = 0.0
     max_step: float = math.inf
-    subsample: float = 1.0
-    """The share of rows that choose a tree's splits. Leaf values always come from all rows."""
+    subsample: float | Literal["auto"] = 1.0
+    """The share of rows that choose a tree's splits. Leaf values always come from all rows.
+
+    "auto" samples by the size of the gradient, if the table has rows to spare.
+    """
     max_features: float = 1.0
     random_cuts: bool = False
     by_error: bool = False
@@ -74,9 +78,18 @@ def make_learners(
     # With a cap on leaves the best node must go first, so nodes are split one at a time.
     batch = 1 if cap else max(1, min(_wanted_batch(layout, shards, peers), affordable // 4, uncapped // 4))
     slots = min(cap or depth * batch, affordable) + 2 * batch + 2
+    share = _sample_share(settings, rows, cap or uncapped)
+    by_gradient = settings.subsample == "auto" and share < 1
+    pilots = [np.empty((2, 0), np.int64)] * threads
+    pilot_count = 0
+    largest_sample = rows
+    if by_gradient:
+        numbers = [shard.numbers for shard in shards]
+        pilots, pilot_count = sampling.choose_pilots(numbers, [shard.active for shard in shards], rows, peers)
+        largest_sample = min(rows, math.ceil(sampling.SIZE_MARGIN * share * rows))
     exchange = state.Exchange(
         barrier=new_barrier(threads),
-        peaks=aligned_zeros((threads, _PADDING), np.int64),
+        peaks=aligned_zeros((threads, 2 * pilot_count + _PADDING), np.int64),
         counts=aligned_zeros((threads, _PADDING), np.int64),
         shard_histograms=aligned_zeros((threads, batch + 1, 2 * cells), np.int64),
         pool=aligned_zeros((slots, 2 * cells), np.int64),
@@ -93,14 +106,19 @@ def make_learners(
         "constrained": settings.monotone is not None and settings.monotone.any(),
         "threads": threads,
         "remote": peers.count > 1,
+        "alone": threads == peers.count == 1,
         "total_rows": rows,
+        "packed_rows": share * rows if by_gradient else rows,
         "row_bits": rows.bit_length(),
+        "sample_bits": largest_sample.bit_length(),
+        "subsample": share,
+        "pilot_count": pilot_count,
         "min_row_bits": settings.min_samples_leaf.bit_length(),
         "lane_count": len(layout.features),
         "batch": batch,
         "slots": slots,
         # 2 says that every row's weighted Hessian is 1, so that counting rows is enough.
-        "unit_hessian": unit_hessian * (2 if lightest == heaviest == 1 else 1),
+        "unit_hessian": unit_hessian * (2 if lightest == heaviest == 1 and not by_gradient else 1),
         "skewed": settings.fine or heaviest > _SKEWED_WEIGHTS * lightest,
         "top_weight": heaviest,
         "seed": np.random.SeedSequence(settings.seed).generate_state(1, np.uint64)[0] >> np.uint64(2),
@@ -114,8 +132,18 @@ def make_learners(
         own["all_active"] = shard.active.all()
         control = np.array([tuple(own.get(name, 0) for name in state.CONTROL.names or ())], state.CONTROL)
         growth = _growth(layout, settings, capacity, slots, batch)
-        learners.append(TreeLearner(control, shard, growth, exchange, tallies, outputs, peers))
+        learners.append(TreeLearner(control, shard, pilots[rank], growth, exchange, tallies, outputs, peers))
     return learners
+
+
+def _sample_share(settings: TreeSettings, rows: int, leaves: int) -> float:
+    """The share of the rows that choose the splits of a tree with up to this many leaves."""
+    if settings.subsample != "auto":
+        return settings.subsample
+    # A sample's noise adds to every gain, and only its own rows count toward a leaf's least size.
+    if settings.min_split_gain > 0 or settings.min_samples_leaf > _MOST_SAMPLED_LEAF_ROWS:
+        return 1.0
+    return sampling.automatic_share(rows, leaves)
 
 
 def _divide_groups(layout: Layout, threads: int) -> Array:

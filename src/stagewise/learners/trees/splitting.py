@@ -3,13 +3,13 @@
 from typing import Any
 
 from stagewise.learners.trees.bins import WIDTH
-from stagewise.learners.trees.gains import NEVER, rules_of, worth_of_split
+from stagewise.learners.trees.gains import NEVER, Vector, rules_of, worth_of_split
 from stagewise.learners.trees.state import CATEGORICAL, HEIGHT, MONOTONE, Growth
 from stagewise.learners.trees.subsets import find_subset_split
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.hashing import uniform
 from stagewise.runtime.jit import inline, inner
-from stagewise.runtime.vectors import count, lane_of, load, peek, select, splat, to_float
+from stagewise.runtime.vectors import count, lane_of, load, peek, poke, select, splat, to_float
 
 
 @inline
@@ -58,6 +58,19 @@ def _complete(control: Any, node: Any, cells: Array, second: int, height: int, c
         candidate.low = 1
 
 
+@inline
+def _list_filled(cells: Array, size: int, wanted: Vector, filled: Array) -> int:
+    """List the bins in which a `wanted` lane has rows, by their first cells, and return how many there are.
+
+    Most bins of a small node are empty. A branch on each would be mispredicted too often.
+    """
+    listed = 0
+    for at in range(0, size, WIDTH):
+        poke(filled, listed, at)
+        listed += count(wanted & (load(cells, at, WIDTH) != 0)) > 0
+    return listed
+
+
 @inner
 def find_split(
     control: Any, growth: Growth, index: int, histogram: Array, candidate: Any, scratch: Array
@@ -82,27 +95,28 @@ def find_split(
         numeric = (draw >= 0) & (load(lanes[CATEGORICAL], first, WIDTH) == 0)
         direction = to_float(load(lanes[MONOTONE], first, WIDTH))
         any_missing = count(numeric & (load(cells, second, WIDTH) != 0)) > 0
-        for low in range(1 + any_missing if count(numeric) else 0):  # missing values go left, then right
+        listed = _list_filled(cells[second:], size if count(numeric) else 0, numeric, scratch)
+        for low in range(1 + any_missing if listed else 0):  # missing values go left, then right
             a = b = cut = splat(0, WIDTH)
             best = splat(NEVER, WIDTH)
             if random_cuts:  # the first cut that leaves a random share of the node's Hessian on its left
                 left_a = left_b = a
-                for at in range(low * WIDTH, size, WIDTH):
+                for k in range(low, listed):
+                    at = peek(scratch, k)
+                    found = load(cells, second + at, WIDTH)
+                    short = to_float(b & rules.low_mask) <= draw * rules.low
                     a = a + load(cells, at, WIDTH)
-                    b = b + load(cells, second + at, WIDTH)
-                    short = to_float(left_b & rules.low_mask) <= draw * rules.low
-                    take = short & (b != left_b) & (b != node.b)
+                    b = b + found
+                    take = short & (found != 0) & (b != node.b)
                     left_a = select(take, a, left_a)
                     left_b = select(take, b, left_b)
                     cut = select(take, at, cut)
                 best = worth_of_split(rules, left_a, left_b, direction)
             else:
-                for at in range(low * WIDTH, size, WIDTH):
-                    found = load(cells, second + at, WIDTH)
-                    if not count(found != 0):  # most bins of a small node are empty
-                        continue
+                for k in range(low, listed):
+                    at = peek(scratch, k)
                     a = a + load(cells, at, WIDTH)
-                    b = b + found
+                    b = b + load(cells, second + at, WIDTH)
                     worth = worth_of_split(rules, a, b, direction)
                     cut = select(worth > best, at, cut)
                     best = select(worth > best, worth, best)

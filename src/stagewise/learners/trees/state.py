@@ -15,20 +15,19 @@ def _record(integers: str, floats: str, *others: tuple[str, type, int]) -> np.dt
 
 
 _RULES = "max_depth max_leaves min_rows sampled_lanes random_cuts by_error one_hot constrained"
-_PLACE = "rank threads remote all_active total_rows lane_count first_group last_group batch slots"
+_PLACE = "rank threads remote alone all_active lane_count first_group last_group batch slots"
+_SIZES = "total_rows packed_rows pilot_count sample_size"
 _CODING = (
-    "row_bits min_row_bits unit_hessian skewed planes gradient_shift count_bits "
+    "row_bits sample_bits min_row_bits unit_hessian skewed planes gradient_shift count_bits "
     "low_mask count_mask sure_low least_low"
 )
-_PROGRESS = (
-    "phase given seed attempt bag node_count leaf_count open_count free_count request_count subset_count"
-)
+_PROGRESS = "phase given seed attempt node_count leaf_count open_count free_count request_count subset_count"
 CONTROL = _record(
-    f"{_RULES} {_PLACE} {_CODING} {_PROGRESS}",
+    f"{_RULES} {_PLACE} {_SIZES} {_CODING} {_PROGRESS}",
     "l1 l2 min_gain min_hessian max_step subsample category_smoothing top_weight "
-    "top_gradient top_hessian gradient_unit hessian_unit",
+    "top_gradient top_hessian sure_gradient sure_hessian gradient_unit hessian_unit",
 )
-"""One shard's settings and progress. `setup.TreeSettings` and `fixed_point` explain the fields."""
+"""One shard's settings and progress. `TreeSettings`, `fixed_point` and `sampling` explain the fields."""
 
 SPLIT_RECORD = _record("lane low high by_subset left_a left_b", "gain", ("subset", np.uint8, SUBSET_BYTES))
 """A split of a node, and the packed sums of the rows that it sends left."""
@@ -47,8 +46,11 @@ MEASURE, PACK, START, SCAN, SPLIT, FIT_LEAVES, DONE, ABANDONED, NOT_FINITE = ran
 HEIGHT, CATEGORICAL, MONOTONE = range(3)
 """What `Growth.lanes` says of each lane."""
 
-SUM_FIELDS = 6
-"""A leaf's fine sums: gradient, Hessian, weight, and the further bits of each."""
+PEAK_FIELDS = 2
+"""The largest gradient and Hessian. The sizes of the pilot rows' gradients and Hessians follow them."""
+
+SUM_FIELDS = 8
+"""A leaf's fine sums: gradient, Hessian, weight and a spare to fill a vector; then their further bits."""
 
 
 class Rows(NamedTuple):
@@ -57,6 +59,7 @@ class Rows(NamedTuple):
     weight: Array  # empty if every row has weight 1
     active: Array  # False for the rows that are scored but not fitted
     numbers: Array  # each row's number in the whole table, which keys its random draws
+    pilots: Array  # (2, pilot rows): each one's row here, and its place among those of all shards
     words: Array  # (planes, rows): packed derivatives
     members: Array  # (2, rows): the rows of each node, in the half given by the parity of its depth
     scratch: Array
@@ -81,7 +84,7 @@ class Exchange(NamedTuple):
     """What the threads of one process share. The first axis, where there is one, is the shard."""
 
     barrier: Array
-    peaks: Array  # the largest gradient and Hessian
+    peaks: Array  # see PEAK_FIELDS
     counts: Array  # of resolved gradients, and from `grower.TALLY` on of rows sent left less right
     shard_histograms: Array  # histograms of single shards
     pool: Array  # histograms of all shards; each thread looks after some groups of lanes
