@@ -53,8 +53,12 @@ class Answers:
     def columns(self, X: Any, offset: Array | None) -> dict[str, Array]:
         """The output's columns, by name."""
         self.rows += len(X)
-        columns = (self._values if self.classes is None else self._labels)(X, shift(offset))
+        columns = self.predictions(X, shift(offset))
         return columns | self._contributions(X, offset) if self.explain else columns
+
+    def predictions(self, X: Any, extra: dict[str, Array]) -> dict[str, Array]:
+        """The columns that depend on the task. `extra` are the keywords of the model's methods."""
+        return (self._values if self.classes is None else self._labels)(X, extra)
 
     def _values(self, X: Any, extra: dict[str, Array]) -> dict[str, Array]:
         columns = self._named("prediction", self.model.predict(X, **extra))

@@ -16,6 +16,7 @@ from stagewise.io.files import TableFile
 from stagewise.runtime.extras import require
 from stagewise.runtime.notes import note
 from stagewise.tables.schema import Schema, as_vector, union
+from stagewise.tasks.base import by_row
 
 WAIT_SECONDS = 20
 
@@ -106,7 +107,7 @@ def _read(number: int, surveyed: tuple[Reading, list[str]]) -> Part:
     y = reading.target(table)
     classes = reading.classes
     vectors = {
-        "y": y.T if classes is None else classes[y[0]],
+        "y": by_row(y) if classes is None else classes[y[0]],
         "sample_weight": roles.weights(table),
         "groups": as_vector(table[roles.group]) if roles.group else None,
     }

@@ -31,6 +31,13 @@ def column(help: str, *names: str) -> Any:
 
 
 Offset = Annotated[str | None, column("Added to each row's score, on the link scale.", "--offset")]
+Event = Annotated[
+    str | None, column("Survival: 1 if the event came at the target's time, 0 if it had not yet.", "--event")
+]
+Upper = Annotated[
+    str | None, column("Survival: the event came between the target's time and this one, if any.", "--upper")
+]
+Entry = Annotated[str | None, column("Survival: the time at which a row's observation began.", "--entry")]
 Exposure = Annotated[
     str | None, column("Each row's time or size at risk, which multiplies its prediction.", "--exposure")
 ]

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from stagewise.cli.applying import feature_batches, kind_to_read, offset_roles, target_count
-from stagewise.cli.roles import Screen, floats
+from stagewise.cli.opening import remembered
+from stagewise.cli.roles import EVENT_ROLES, Screen, floats
 from stagewise.io.files import TableFile
 from stagewise.runtime.arrays import Array
 from stagewise.tables.levels import LevelMatcher
@@ -15,7 +16,7 @@ from stagewise.tables.schema import Column, as_vector, take_rows
 
 
 class Batch(NamedTuple):
-    """`y` is a vector, or has a column for each of several targets."""
+    """`y` is a vector of values or records, or has a column for each of several targets."""
 
     X: Any
     y: Array
@@ -30,9 +31,10 @@ def labelled_batches(
     if (count := target_count(model)) not in (None, len(targets)):
         raise ValueError(f"The model has {count} target(s), not {len(targets)}. Name each with --target.")
     labels = _labels(getattr(model, "classes_", None), len(targets))
-    roles = offset_roles(model, file, targets=targets, weight=weight, skip_unlabelled=skip)
+    events = {role: file.find(name)[0] for role in EVENT_ROLES if (name := remembered(model, role, str))}
+    roles = offset_roles(model, file, targets=targets, weight=weight, skip_unlabelled=skip, **events)
     target_kind = "quantity" if labels.kind == "number" else kind_to_read(labels)
-    kinds = dict.fromkeys(targets, target_kind) | roles.numbers
+    kinds = dict.fromkeys(targets, target_kind) | roles.numbers | roles.event_kinds
     screen, matcher = Screen(roles, labels.levels), LevelMatcher(labels)
     for X, raw in feature_batches(model, file, parsed=dict(kinds)):
         batch = file.convert(raw.select(list(kinds)))
@@ -40,7 +42,7 @@ def labelled_batches(
         if not kept.all():
             X, batch = take_rows(X, kept), batch.filter(kept)
         if len(batch):
-            y = _target(batch, targets, matcher)
+            y = roles.event_times(batch) if events else _target(batch, targets, matcher)
             yield Batch(X, y, roles.weights(batch), roles.offsets(batch))
     screen.finish()
 

@@ -87,8 +87,9 @@ class Reading:
 
     def batches(self, names: list[str], file: TableFile | None = None) -> Iterator[pa.Table]:
         """Read these columns again, from the whole file or a part of it, without the rows left out."""
-        targets = self.roles.targets if self.skips else []
-        screen = _screen(Roles(self.roles.targets, kinds=self.roles.kinds, skip_unlabelled=True))
+        events: dict[str, Any] = self.roles.event_columns
+        targets = [*self.roles.targets, *events.values()] if self.skips else []
+        screen = _screen(Roles(self.roles.targets, kinds=self.roles.kinds, skip_unlabelled=True, **events))
         for batch in (file or self.file).batches(dict.fromkeys([*names, *targets])):
             yield batch.filter(screen.keep(batch)).select(names) if self.skips else batch
 
@@ -99,7 +100,9 @@ class Reading:
         return batch
 
     def target(self, batch: pa.Table) -> Array:
-        """Positions in `classes`, or numbers with one row for each target."""
+        """Positions in `classes`, or numbers or records with one row for each target."""
+        if self.roles.event_columns:
+            return self.roles.event_times(batch)[None]
         if self.labels is None:
             return np.array([floats(batch, name) for name in self.roles.targets])
         values = to_keys(from_arrow(batch[self.roles.targets[0]]))
@@ -206,6 +209,8 @@ def _kinds(file: TableFile, roles: Roles) -> dict[str, str | None]:
     wanted = [name for name in file.names if name not in roles.drop or name in (*roles.apart, roles.time)]
     numeric = {name: "quantity" for name, kind in roles.kinds.items() if kind == "number" and name in wanted}
     kinds = {name: roles.kinds.get(name) for name in wanted} | numeric | roles.numbers
+    if roles.event_columns:
+        kinds |= roles.event_kinds | {roles.targets[0]: "quantity"}
     if roles.task == "regression" or (roles.task and len(roles.targets) > 1):
         kinds |= dict.fromkeys(roles.targets, "quantity" if roles.task == "regression" else "boolean")
     return kinds | ({roles.group: "category"} if roles.group else {})

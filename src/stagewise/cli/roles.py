@@ -10,9 +10,12 @@ import pyarrow.compute as pc
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.notes import note
 from stagewise.tables.values import decoded, from_arrow, kind_of, to_floats
+from stagewise.tasks.survival.targets import read_times
 
 NO_LABEL = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
-SINGLE_ROLES = ("weight", "group", "time", "offset", "exposure")
+EVENT_ROLES = ("event", "upper", "entry")
+"""The columns that, with a target of times, say who had the event and when."""
+SINGLE_ROLES = (*EVENT_ROLES, "weight", "group", "time", "offset", "exposure")
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,9 @@ class Roles:
     time: str | None = None
     offset: str | None = None
     exposure: str | None = None
+    event: str | None = None
+    upper: str | None = None
+    entry: str | None = None
     drop: list[str] = field(default_factory=list)
     kinds: dict[str, str] = field(default_factory=dict)
     skip_unlabelled: bool = False
@@ -36,8 +42,35 @@ class Roles:
             None
         }:
             raise ValueError("--target, --weight, --group, --time and --offset must name different columns.")
+        self._check_event_columns()
         if self.group and self.time:
             raise ValueError("--group and --time each decide the folds. Pass only one of them.")
+
+    def _check_event_columns(self) -> None:
+        if not self.event_columns and self.task != "survival":
+            return
+        if bool(self.event) == bool(self.upper) or len(self.targets) != 1:
+            raise ValueError("Survival needs one --target of times, and either --event or --upper.")
+        names = [*self.targets, *self.event_columns.values()]
+        if len(set(names)) < len(names) or {self.weight, self.group, self.offset} & set(names):
+            raise ValueError("--target, --event, --upper and --entry must each name a column of their own.")
+
+    @property
+    def event_columns(self) -> dict[str, str]:
+        """Those of the `EVENT_ROLES` that have a column, with its name."""
+        return {role: name for role in EVENT_ROLES if (name := getattr(self, role))}
+
+    @property
+    def event_kinds(self) -> dict[str, str | None]:
+        """The `event_columns`, as kinds to read."""
+        return {
+            name: "boolean" if role == "event" else "quantity" for role, name in self.event_columns.items()
+        }
+
+    def event_times(self, batch: pa.Table) -> Array:
+        """The target and the `event_columns`, as the record array that survival estimators take."""
+        names = {"lower" if self.upper else "time": self.targets[0]} | self.event_columns
+        return read_times({field: floats(batch, name) for field, name in names.items()})
 
     @property
     def apart(self) -> dict[str, str]:
@@ -90,6 +123,23 @@ def _absent(column: pa.ChunkedArray, marks: Collection[str] = ()) -> Array:
     return absent
 
 
+def _bad_times(roles: Roles, batch: pa.Table) -> Iterator[tuple[str, Array]]:
+    """Each way in which the times of a survival target can be wrong, with a mask of the rows."""
+    (target,) = roles.targets
+    time = floats(batch, target)
+    yield f"The time {target!r} is negative or infinite", (time < 0) | np.isinf(time)
+    if name := roles.event:
+        yield f"The event {name!r} is neither 0 nor 1", ~np.isin(floats(batch, name), [0, 1])
+    if name := roles.upper:
+        upper = floats(batch, name)
+        yield f"The upper time {name!r} is negative or below {target!r}", upper < np.fmax(time, 0)
+        time = np.fmin(time, upper)
+    if name := roles.entry:
+        entry = floats(batch, name)
+        yield f"The entry {name!r} is missing or negative", ~(entry >= 0)
+        yield f"The entry {name!r} is after the exit", entry > time
+
+
 @dataclass
 class _Fault:
     first: int
@@ -109,8 +159,10 @@ class Screen:
     def keep(self, batch: pa.Table) -> Array:
         """A mask of the rows to use. `finish` says whether the others are an error."""
         kept = np.ones(len(batch), bool)
-        for name in self.roles.targets:
+        for name in filter(None, [*self.roles.targets, self.roles.event]):
             absent = _absent(batch[name], self.marks)
+            if self.roles.upper:  # either bound of an interval may be open
+                absent = absent & _absent(batch[self.roles.upper], self.marks)
             if absent.any() and not self.roles.skip_unlabelled:
                 first = batch[name][int(absent.argmax())].as_py()
                 advice = " Pass --skip-unlabelled to leave them out."
@@ -135,6 +187,8 @@ class Screen:
         if name := self.roles.exposure:
             values = floats(batch, name)
             yield f"The exposure {name!r} is missing or not positive", ~np.isfinite(values) | (values <= 0)
+        if self.roles.event_columns:
+            yield from _bad_times(self.roles, batch)
         for role in "group", "time":
             if name := getattr(self.roles, role):
                 yield f"The {role} column {name!r} is missing", _absent(batch[name])

@@ -93,7 +93,7 @@ class Outputs:
         if not found:
             return []
         curves = [one.means[:, self.shown] for one in found]
-        measure = self._measure(self.shown[0] if len(self.shown) == 1 else None)
+        measure = self.measure(self.shown[0] if len(self.shown) == 1 else None)
         if self.several and not self.classifier:  # the targets' units differ
             sizes = np.max([np.ptp(means, axis=0) for means in curves], axis=0)
             curves = [(means - means.mean(axis=0)) / np.where(sizes > 0, sizes, 1) for means in curves]
@@ -104,7 +104,8 @@ class Outputs:
             drawn.append(picture(f"The effect of {one.name}.", draw, 3.4, 2.7))
         return drawn
 
-    def _measure(self, at: int | None) -> str:
+    def measure(self, at: int | None) -> str:
+        """What the effects of one output, or of several, are effects on."""
         if self.classifier:
             return "probability" if at is None else f"probability of {self.names[at]}"
         return f"predicted {self.targets[at if self.several and at else 0]}"

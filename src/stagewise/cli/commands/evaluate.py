@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stagewise.cli.flags import Data, Exposure, Model, Offset, column, find_columns
+from stagewise.cli.flags import Data, Entry, Event, Exposure, Model, Offset, Upper, column, find_columns
 from stagewise.io.options import ReadOptions
 from stagewise.runtime.notes import note
 
@@ -27,6 +27,9 @@ def command(
     weight: Weight = None,
     offset: Offset = None,
     exposure: Exposure = None,
+    event: Event = None,
+    upper: Upper = None,
+    entry: Entry = None,
     skip_unlabelled: Skip = False,
 ) -> None:
     """Score a saved model on a labelled table."""
@@ -40,9 +43,11 @@ def command(
         print_scores,
         scoring_columns,
     )
+    from stagewise.cli.survival import name_event_columns
     from stagewise.inference.assessment import assess
 
     fitted = load_predictor(model, offset, exposure)
+    name_event_columns(fitted, event, upper, entry)
     file = open_for(fitted, data, options)
     targets, weight = scoring_columns(fitted, file, find_columns(file, target), weight)
     parts = [

@@ -37,18 +37,22 @@ def command(
     explain: Annotated[
         bool, typer.Option("--explain", help="Add each column's Shapley value, on the link scale.")
     ] = False,
+    at: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TIME,...", help="Survival: add the chance of no event by these times."),
+    ] = None,
     offset: Offset = None,
     exposure: Exposure = None,
 ) -> None:
     """Write a prediction for each row of a table, in order."""
-    from stagewise.cli.answers import Answers
     from stagewise.cli.applying import load_predictor
     from stagewise.cli.opening import open_for
+    from stagewise.cli.survival import answers_for
     from stagewise.io.writing import check_format, write_batches
 
     if output is not None:
         check_format(output)
-    answers = Answers(load_predictor(model, offset, exposure), interval, explain)
+    answers = answers_for(load_predictor(model, offset, exposure), interval, explain, at)
     file = open_for(answers.model, data, options, keep_empty=True)
     check_output(output, model, *file.paths)
     write_batches(output, _batches(answers, file, find_columns(file, keep)))

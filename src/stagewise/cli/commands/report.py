@@ -7,7 +7,17 @@ import typer
 
 import stagewise
 from stagewise.cli.commands.evaluate import Skip, Targets, Weight, joined
-from stagewise.cli.flags import Exposure, Model, Offset, check_no_table, check_output, find_columns
+from stagewise.cli.flags import (
+    Entry,
+    Event,
+    Exposure,
+    Model,
+    Offset,
+    Upper,
+    check_no_table,
+    check_output,
+    find_columns,
+)
 from stagewise.cli.terminal import say
 from stagewise.io.options import ReadOptions
 
@@ -29,12 +39,16 @@ def command(
     weight: Weight = None,
     offset: Offset = None,
     exposure: Exposure = None,
+    event: Event = None,
+    upper: Upper = None,
+    entry: Entry = None,
     skip_unlabelled: Skip = False,
     title: Annotated[str | None, typer.Option(help="The page's heading.")] = None,
 ) -> None:
     """Write a report on a saved model, as one HTML file."""
     from stagewise.cli.applying import load_predictor
     from stagewise.cli.opening import open_for
+    from stagewise.cli.survival import name_event_columns
     from stagewise.export.support import check_table_model
 
     output, rows = output or Path(f"{model.stem}.html"), {}
@@ -43,6 +57,7 @@ def command(
     fitted = load_predictor(model, offset, exposure)
     check_table_model(fitted, "have a report")
     if data is not None:
+        name_event_columns(fitted, event, upper, entry)
         file = open_for(fitted, data, options)
         check_output(output, *file.paths)
         rows = _read(fitted, file, find_columns(file, target), weight, skip_unlabelled)

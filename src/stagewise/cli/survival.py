@@ -1,0 +1,85 @@
+"""What the commands add for survival models: the columns that say who had the event, and `--at`."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from stagewise.cli.answers import Answers
+from stagewise.cli.opening import remembered
+from stagewise.runtime.arrays import Array
+from stagewise.tasks.survival.task import Survival
+
+_MOST_TIMES = 1000
+
+
+def _is_survival(model: Any) -> bool:
+    return isinstance(getattr(model, "task_", None), Survival)
+
+
+def name_event_columns(model: Any, event: str | None, upper: str | None, entry: str | None) -> None:
+    """Put the columns that flags name in the place of those that a loaded model remembers from its fit."""
+    if not _is_survival(model):
+        if event or upper or entry:
+            raise ValueError(
+                f"--event, --upper and --entry need a survival model, not a {type(model).__name__}."
+            )
+        return
+    if not (event or upper):
+        event = remembered(model, "event", str)
+        upper = remembered(model, "upper", str)
+    if not (event or upper):
+        raise ValueError(
+            "The model was saved from Python and does not name its columns. Pass --event or --upper."
+        )
+    named = {"event": event, "upper": upper, "entry": entry or remembered(model, "entry", str)}
+    model.source_ = (getattr(model, "source_", None) or {}) | named
+
+
+def answers_for(model: Any, coverage: float | None, explain: bool, at: list[str] | None) -> Answers:
+    """The columns that `stagewise predict` writes for this kind of model."""
+    if _is_survival(model):
+        return SurvivalAnswers(model, coverage, explain, _read_times(at or []))
+    if at:
+        raise ValueError(f"--at needs a survival model, not a {type(model).__name__}.")
+    return Answers(model, coverage, explain)
+
+
+class SurvivalAnswers(Answers):
+    """The risk, the median time, and the chance of no event by each of the `times`, named as typed."""
+
+    def __init__(self, model: Any, coverage: float | None, explain: bool, times: dict[str, float]) -> None:
+        if coverage is not None:
+            raise ValueError("--interval does not apply to a survival model. --at gives probabilities.")
+        super().__init__(model, coverage, explain)
+        self.times = times
+
+    @property
+    def step(self) -> int:
+        return max(1, super().step // (2 + len(self.times)))
+
+    def predictions(self, X: Any, extra: dict[str, Array]) -> dict[str, Array]:
+        task = self.model.task_
+        risk = self.model.predict(X, **extra)
+        if task.curves is None and not self.times:
+            return {"risk": risk}
+        curves = task.fitted_curves()
+        columns = {"risk": risk, "median_time": curves.median(risk)}
+        for text, time in self.times.items():
+            columns[f"survival_{text}"] = curves.survival(risk, np.array([time]))[:, 0]
+        return columns
+
+
+def _read_times(given: list[str]) -> dict[str, float]:
+    times = {}
+    for text in ",".join(given).split(",") if given else ():
+        try:
+            time = float(text)
+        except ValueError:
+            time = math.nan
+        if not 0 <= time < math.inf:
+            raise ValueError(f"--at takes times of 0 or more, such as 365,730, not {text!r}.")
+        times[text.strip()] = time
+    if len(times) > _MOST_TIMES:
+        raise ValueError(f"--at takes up to {_MOST_TIMES:,} times, not {len(times):,}.")
+    return times
