@@ -21,7 +21,11 @@ WEIGHTS_AS_COPIES = {
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "name",
-    ["GradientBoostingRegressor", "GradientBoostingClassifier", "StagewiseRegressor", "StagewiseClassifier"],
+    [
+        family + task
+        for family in ("GradientBoosting", "Stagewise", "Additive")
+        for task in ("Regressor", "Classifier")
+    ],
 )
 def test_scikit_learns_checks(name):
     results = check_estimator(

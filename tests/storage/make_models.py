@@ -76,6 +76,8 @@ def fits(tables, y):
             "table",
             labels,
         ),
+        "AdditiveRegressor": (sw.AdditiveRegressor(cv=2, pairs=[("a", "b"), ("shop", "kind")]), "table", y),
+        "AdditiveClassifier": (sw.AdditiveClassifier(cv=2, pairs=0), "table", labels),
         "AdaBoostRegressor": (sw.AdaBoostRegressor(**few), "numbers", y),
         "AdaBoostClassifier": (sw.AdaBoostClassifier(**few), "table", labels),
         "AdaBoostClassifier-signs": (sw.AdaBoostClassifier("experts", **few), "numbers", y > 1),

@@ -17,7 +17,18 @@ import typer
 
 import stagewise
 
-COMMANDS = ("fit", "predict", "evaluate", "report", "export", "smooth", "density", "denoise", "compile")
+COMMANDS = (
+    "fit",
+    "predict",
+    "evaluate",
+    "report",
+    "export",
+    "rating",
+    "smooth",
+    "density",
+    "denoise",
+    "compile",
+)
 _BAD_INPUT = (ValueError, TypeError, OSError, ImportError, MemoryError, NotImplementedError)
 
 

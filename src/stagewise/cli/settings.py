@@ -29,6 +29,7 @@ class Settings:
     folds: int | None
     exposed: bool
     plain: dict[str, Any]
+    additive: bool = False
 
     def __post_init__(self) -> None:
         """Refuse what can be refused before a large file is read."""
@@ -76,6 +77,8 @@ class Settings:
             parameters[role] = reading.features.index(name) if name.isdigit() else name
         regression = reading.task == "regression"
         kind: Any = stagewise.StagewiseRegressor if regression else stagewise.StagewiseClassifier
+        if self.additive:
+            kind = stagewise.AdditiveRegressor if regression else stagewise.AdditiveClassifier
         return kind(**{name: value for name, value in parameters.items() if value is not None})
 
     def _levels(self) -> float | list[float] | None:

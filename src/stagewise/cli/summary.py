@@ -6,6 +6,8 @@ from stagewise.cli.reading import Reading
 from stagewise.cli.scores import counted_rows, log_exposures, predict_values, print_scores
 from stagewise.cli.terminal import print_table, say
 from stagewise.cli.training import Training
+from stagewise.estimators.additive import AdditiveEstimator
+from stagewise.explain.terms import HEADINGS, cells
 from stagewise.runtime.notes import note
 from stagewise.tables.schema import listing
 
@@ -41,6 +43,9 @@ def summarize(model: Any, training: Training, eval_set: Any) -> None:
         members = [(*others, -loss) for *others, loss in members]  # type: ignore[misc]
     print_table(("Member", "Weight", "Rounds", model.scoring if by_score else "Loss"), members)
     _print_scores(model, eval_set)
+    if isinstance(model, AdditiveEstimator):
+        print_table(HEADINGS, [cells(term) for term in list(model.terms_.values())[:_MOST_LINES]])
+        return
     ranked = sorted(
         zip(training.reading.features, model.feature_importances_, strict=True), key=lambda x: -x[1]
     )

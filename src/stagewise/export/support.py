@@ -12,6 +12,7 @@ def check_table_model(model: Any, action: str) -> None:
     if not isinstance(model, TableEstimator):
         raise TypeError(
             f"{type(model).__name__} cannot {action}. Only StagewiseRegressor, StagewiseClassifier, "
+            "AdditiveRegressor, AdditiveClassifier, "
             "GradientBoostingRegressor and GradientBoostingClassifier can."
         )
     check_is_fitted(model)

@@ -78,7 +78,7 @@ class AdditiveTerms(Cached, Component):
         values = np.repeat(self.intercept[:, None], len(X), axis=1)
         if self._curves is not None:
             curves, features = self._curves
-            curves.add_to(X, columns[features], values)
+            curves.add_to(X.take(columns[features], axis=1), values)
         for term in self.terms:
             if not isinstance(term, Curve):
                 values += term(*(X[:, columns[feature]] for feature in term.features))

@@ -15,6 +15,7 @@ from stagewise.report.numbers import spell_number
 from stagewise.report.outputs import Outputs
 from stagewise.report.pictures import picture
 from stagewise.report.rows import Table, assess_table
+from stagewise.report.terms import term_section
 from stagewise.runtime.extras import require
 from stagewise.runtime.files import StrPath, replacing
 from stagewise.tasks.evaluation import Evaluation
@@ -79,6 +80,7 @@ def _content(model: Any, table: Table | None, targets: list[str]) -> dict[str, A
         scored = None
     outputs = Outputs(model, targets, None if scored is None else scored.evaluation)
     curves = any(map(len, model.history_.values()))
+    terms = term_section(model)
     bars = 0.8 + 0.2 * min(20, model.schema_.width)
     return {
         "model": model,
@@ -95,14 +97,15 @@ def _content(model: Any, table: Table | None, targets: list[str]) -> dict[str, A
         "min_rows": MIN_ROWS,
         "curves": curves and picture(_CURVES, partial(pictures.learning_curves, model), 5.4),
         "importances": picture(_IMPORTANCES, partial(pictures.importances, model), 7, bars),
-        "effects": [] if table is None else outputs.effects(strongest_effects(model, table)),
+        "terms": terms,
+        "effects": [] if table is None or terms else outputs.effects(strongest_effects(model, table)),
         "columns": describe_columns(model, table, _noted(model, "readings", dict)),
         "most_columns": MOST_COLUMNS,
     }
 
 
 _CURVES = "Learning curves on held-out rows. Lower is better, and a dot marks the stopping round."
-_IMPORTANCES = "The share of the loss saved by each column's splits, for up to 20 columns."
+_IMPORTANCES = "Each column's share of the loss saved by splits, or of the terms' variance; up to 20 columns."
 
 
 def _scores(outputs: Outputs, evaluation: Evaluation) -> dict[str, Any]:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from stagewise.explain.terms import AdditiveTerm
+from stagewise.report.term_plots import draw_term
 from stagewise.report.tree_picture import plot_tree
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.extras import require
@@ -28,6 +30,7 @@ __all__ = [
     "prediction",
     "residuals",
     "smooth",
+    "term",
 ]
 
 
@@ -254,4 +257,24 @@ def importances(model: Any, *, names: Sequence[str] | None = None, top: int = 20
     ax = _axes(ax, "importance", "")
     ax.barh(np.arange(len(shown)), values[shown], color=_FIT)
     ax.set_yticks(np.arange(len(shown)), labels, parse_math=False)
+    return ax
+
+
+def term(model: Any, name: str, output: int = 0, coverage: float = 0.95, ax: Axes = None) -> Axes:
+    """One term of an additive model: its effect and band over a histogram of the data, or a pair's cells."""
+    if not hasattr(model, "term"):
+        raise TypeError(f"A {type(model).__name__} has no terms. Only an additive model has.")
+    outputs = model.output_names_
+    if output not in range(len(outputs)):
+        raise ValueError(f"output must be a number from 0 to {len(outputs) - 1}, not {output!r}.")
+    if name not in model.terms_:
+        raise ValueError(f"The model has no term {name!r}. terms_ lists its terms.")
+    return draw_labelled_term(model.term(name), outputs, output, coverage, ax)
+
+
+def draw_labelled_term(one: AdditiveTerm, outputs: list[str], output: int, coverage: float, ax: Axes) -> Axes:
+    """Draw a term's effect on one of the named `outputs`."""
+    effect = "effect" if len(outputs) == 1 else f"effect on {outputs[output]}"
+    ax = _axes(ax, *[*one.columns, effect][:2])
+    draw_term(one, ax, output, coverage)
     return ax

@@ -26,6 +26,7 @@ def command() -> None:
     y = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] + random.normal(size=_ROWS) / 2
     _run_default_models(X, y)
     _run_tree_models(X, y)
+    _use(stagewise.AdditiveRegressor(), np.hstack([X, X**2, X**3]), y)  # wide enough to screen pairs
     if unsaved := unsaved_kernels():
         raise OSError(
             f"{len(unsaved)} compiled kernels could not be saved. Set NUMBA_CACHE_DIR to a writable folder."

@@ -68,6 +68,13 @@ def command(
     validation: Annotated[Path | None, _flag("FILE", "Stop on this table, in place of folds.")] = None,
     scoring: Annotated[str | None, _flag("NAME", "A scikit-learn score to stop on, such as roc_auc.")] = None,
     time_limit: Annotated[float | None, _flag("SECONDS", "Stop the fit after this long.")] = None,
+    additive: Annotated[
+        bool, typer.Option("--additive", help="Fit a sum of terms that a person can read.")
+    ] = False,
+    pairs: Annotated[
+        int | None,
+        _flag("N", "With --additive: the most pairs of columns. By default, all that help.", min=0),
+    ] = None,
     compact: Annotated[
         bool, typer.Option("--compact", help="Save one small tree ensemble that imitates the model.")
     ] = False,
@@ -76,7 +83,7 @@ def command(
     seed: Annotated[int, _flag("N", "The seed of all random choices.", min=0, max=2**32 - 1)] = 0,
     threads: Annotated[int | None, _flag("N", "By default, one for each available core.", min=1)] = None,
 ) -> None:
-    """Fit the default model to a table, and save it."""
+    """Fit the default model, or an additive one, to a table, and save it."""
     from stagewise.cli.roles import Roles
     from stagewise.cli.settings import Settings
     from stagewise.cli.summary import describe, summarize
@@ -84,7 +91,16 @@ def command(
     from stagewise.io.files import TableFile
 
     plain = {"scoring": scoring, "time_limit": time_limit, "random_state": seed, "n_jobs": threads}
-    settings = Settings(loss, quantile, class_weight, monotone, interactions, folds, bool(exposure), plain)
+    if pairs is not None and not additive:
+        raise ValueError("--pairs needs --additive.")
+    if additive and (compact or scheduler):
+        raise ValueError(
+            "An additive model is small, and fitted on one machine: not --compact or --scheduler."
+        )
+    plain["pairs"] = pairs
+    settings = Settings(
+        loss, quantile, class_weight, monotone, interactions, folds, bool(exposure), plain, additive
+    )
     if validation and (folds or group or time):
         raise ValueError(
             "--validation takes the place of folds, so --folds, --group and --time do not apply."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stagewise.learners.additive.knots import level_slots, position_among
-from stagewise.runtime.arrays import Array, expect, expect_within
+from stagewise.runtime.arrays import Array, expect, expect_within, for_kernel
 from stagewise.runtime.jit import kernel
 from stagewise.storage.registry import record
 
@@ -40,7 +40,7 @@ class Curve:
     def __call__(self, column: Array) -> Array:
         """Return the effect at these values, of shape (outputs, rows)."""
         effects = np.zeros((len(self.values), len(column)))
-        PackedCurves((self,)).add_to(np.array(column, np.float64)[:, None], np.zeros(1, np.int64), effects)
+        PackedCurves((self,)).add_to(column[:, None], effects)
         return effects
 
 
@@ -131,13 +131,13 @@ Term = Curve | LevelEffects | Surface
 
 
 @kernel
-def _add_curves(X: Array, columns: Array, starts: Array, knots: Array, values: Array, scores: Array) -> None:
+def _add_curves(X: Array, starts: Array, knots: Array, values: Array, scores: Array) -> None:
     for begin in range(0, len(X), _BLOCK_ROWS):
-        for curve in range(len(columns)):
+        for curve in range(X.shape[1]):
             first = starts[curve]
             own_knots = knots[first : starts[curve + 1] - 1]
             for i in range(begin, min(begin + _BLOCK_ROWS, len(X))):
-                position = position_among(np.float64(X[i, columns[curve]]), own_knots)
+                position = position_among(X[i, curve], own_knots)
                 slot = first + int(position)
                 share = position - int(position)
                 for k in range(len(scores)):
@@ -153,6 +153,6 @@ class PackedCurves:
         spare = np.zeros((len(curves[0].values), 1))  # read, with a share of zero, for the last curve's NaN
         self._values = np.ascontiguousarray(np.hstack([*(curve.values for curve in curves), spare]))
 
-    def add_to(self, X: Array, columns: Array, scores: Array) -> None:
-        """Add each curve's effect, at its one of the `columns` of `X`, to the scores."""
-        _add_curves(X, columns, self._starts, self._knots, self._values, scores)
+    def add_to(self, X: Array, scores: Array) -> None:
+        """Add each curve's effect, at its own column of `X`, to the scores."""
+        _add_curves(for_kernel(X, np.float64), self._starts, self._knots, self._values, scores)
