@@ -23,6 +23,7 @@ from stagewise.models.submodel import Submodel
 from stagewise.runtime.arrays import Array
 
 _ID_LEVELS = 50  # with fewer levels in every category, trees find the combinations by themselves
+_LEAST_IMPORTANCE = 0.5  # of all categories; with less, this member would slow the fit for little
 _MOST_CATEGORIES = 8  # 28 pairs and 56 triples
 _MOST_STATISTICS = 2**26  # over all rows and folds: 256 MB
 _PROFILED_ROWS = 50_000
@@ -43,12 +44,11 @@ class CombinationMember:
         earlier: Mapping[str, MemberFit],
         control: FitControl,
     ) -> MemberFit | None:
-        """None unless the table has a category like an id, and some combination has proved useful."""
+        """None unless categories do most of the predicting, and one of them is like an id."""
         folds = features.folds
         dataset = folds.dataset
-        proved = any(len(table.features) > 1 for table in features.derived.statistics)
         importances = earlier[GREEDY].importances
-        if not proved or dataset.level_counts.max() < _ID_LEVELS or importances is None:
+        if importances is None or not _ids_matter(dataset, features.derived.credit(importances.mean(axis=0))):
             return None
         candidates = Candidates(dataset, _PROFILED_ROWS)
         most = _MOST_STATISTICS // (dataset.total * (len(folds) + 1) * (dataset.outputs + 1))
@@ -68,6 +68,13 @@ class CombinationMember:
             return [Submodel(model, 0, dataset.outputs)]
 
         return replace(fit, finish=finish, importances=None)
+
+
+def _ids_matter(dataset: Dataset, importances: Array) -> bool:
+    categorical = dataset.level_counts > 0
+    if np.count_nonzero(categorical) < 2 or dataset.level_counts.max() < _ID_LEVELS:
+        return False
+    return bool(importances[categorical].sum() > _LEAST_IMPORTANCE * importances.sum())
 
 
 def _sets(candidates: Candidates, strength: Array) -> tuple[Candidate, ...]:
