@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from stagewise.estimators.lsboost import LSBoostRegressor as LSBoostRegressor
     from stagewise.estimators.persistence import load as load
     from stagewise.estimators.pursuit import MatchingPursuit as MatchingPursuit
+    from stagewise.estimators.ranking import GradientBoostingRanker as GradientBoostingRanker
+    from stagewise.estimators.ranking import StagewiseRanker as StagewiseRanker
     from stagewise.export.onnx import to_onnx as to_onnx
     from stagewise.report import plots as plots
     from stagewise.report.page import write_report as write_report
@@ -33,11 +35,13 @@ _ESTIMATORS = {
     "AdditiveRegressor": "additive",
     "BoostedDensity": "density",
     "GradientBoostingClassifier": "gradient",
+    "GradientBoostingRanker": "ranking",
     "GradientBoostingRegressor": "gradient",
     "KernelBoostRegressor": "kernel",
     "LSBoostRegressor": "lsboost",
     "MatchingPursuit": "pursuit",
     "StagewiseClassifier": "default",
+    "StagewiseRanker": "ranking",
     "StagewiseRegressor": "default",
     "denoise": "denoising",
     "load": "persistence",

@@ -101,7 +101,8 @@ def _fit_members(
     alone = _why_first_member_alone(dataset)
     notes = [alone] if alone else []
     fits: dict[str, MemberFit] = {}
-    for member in MEMBERS[:1] if alone or not features.folds.total else MEMBERS:
+    members = [MEMBERS[0], *settings.extra_members, *MEMBERS[1:]]
+    for member in members[:1] if alone or not features.folds.total else members:
         if (reason := member.unsupported(dataset, settings)) is not None:
             notes.append(reason)
         elif not fits or not control.over():

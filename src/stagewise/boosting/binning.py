@@ -13,11 +13,15 @@ from stagewise.learners.trees.bins import DenseBins, Layout, SparseBins
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.threads import ranges
 
+ShardRows = slice | Array
+"""The rows of a shard: a range, or rising positions."""
+
 # 256 rows for each of 255 bins place an edge well; a wide table takes fewer, but at least 32 for each.
 _SAMPLE_ROWS = 2**16
 _SAMPLE_CELLS = 2**23
 _LEAST_SAMPLE = 2**13
 _CELLS_PER_SHARD = 100_000  # with fewer, threads wait for each other longer than they work
+_MOST_IMBALANCE = 1.1  # of the largest shard to an even share; scattered rows cost about that tenth
 _CELLS_PER_SHARD_OF_ONE_RUN = 500_000  # its threads are started anew in each round
 
 
@@ -27,6 +31,7 @@ class BinnedRows:
 
     layout: Layout
     shards: Sequence[DenseBins | SparseBins]
+    rows: Sequence[ShardRows]
 
 
 def find_layout(
@@ -61,28 +66,43 @@ def _unsampled_ends(dataset: Dataset, X: Matrix, sample: Array) -> Array | None:
 
 def bin_rows(dataset: Dataset, X: Matrix, layout: Layout, folds: int, threads: int) -> BinnedRows:
     """Bin the dataset's features `X`, for a pass in which this many `folds` run side by side."""
-    return BinnedRows(layout, layout.bin_rows(X, shard_spans(dataset, X, folds, threads)))
+    return bin_shards(dataset, X, layout, shard_count(dataset, X, folds, threads))
 
 
-def shard_spans(dataset: Dataset, X: Matrix, folds: int, threads: int) -> list[tuple[int, int]]:
-    """Divide the rows among threads, but never a group whose rows the loss couples.
-
-    Folds side by side come first, since they never wait for each other.
-    """
-    rows = X.shape[0]
+def shard_count(dataset: Dataset, X: Matrix, folds: int, threads: int) -> int:
+    """How many threads share a fold. Folds side by side come first, since they never wait for each other."""
     if dataset.on_cluster or (dataset.loss.scope == "table" and dataset.loss.quantiles is not None):
-        return [(0, rows)]
-    cells = 4 * X.nnz if is_sparse(X) else (rows + 2000) * (X.shape[1] + 8)  # a scan costs as rows do
+        return 1
+    cells = 4 * X.nnz if is_sparse(X) else (X.shape[0] + 2000) * (X.shape[1] + 8)  # a scan costs as rows do
     least = _CELLS_PER_SHARD_OF_ONE_RUN if dataset.loss.scope == "table" else _CELLS_PER_SHARD
-    spans = ranges(rows, max(1, min(threads // folds, cells // least)))
-    return spans if dataset.loss_groups is None else _between_groups(spans, dataset.loss_groups)
+    return max(1, min(threads // folds, cells // least))
+
+
+def bin_shards(dataset: Dataset, X: Matrix, layout: Layout, count: int) -> BinnedRows:
+    """Bin `X` in up to `count` shards, which never part the rows of a group that the loss couples."""
+    spans = ranges(X.shape[0], count)
+    groups = dataset.loss_groups
+    if groups is not None and count > 1:
+        spans = _between_groups(spans, groups)
+        if max(stop - start for start, stop in spans) > _MOST_IMBALANCE * len(groups) / count:
+            parts = _deal_groups(groups, count)
+            return BinnedRows(layout, layout.bin_scattered_rows(X, parts), parts)
+    return BinnedRows(layout, layout.bin_rows(X, spans), [slice(*span) for span in spans])
 
 
 def _between_groups(spans: list[tuple[int, int]], groups: Array) -> list[tuple[int, int]]:
     """Move each cut to the next place that has no group on both sides."""
-    _, inverse = np.unique(groups, return_inverse=True)
-    last_row = np.zeros(inverse.max() + 1, np.intp)
-    last_row[inverse] = np.arange(len(groups))
-    allowed = 1 + np.flatnonzero(np.maximum.accumulate(last_row[inverse]) == np.arange(len(groups)))
+    last_row = np.zeros(groups.max() + 1, np.intp)
+    np.maximum.at(last_row, groups, np.arange(len(groups)))
+    allowed = 1 + np.flatnonzero(np.maximum.accumulate(last_row[groups]) == np.arange(len(groups)))
     stops = np.unique(allowed[np.searchsorted(allowed, [stop for _, stop in spans])])
     return list(pairwise([0, *stops.tolist()]))
+
+
+def _deal_groups(groups: Array, count: int) -> list[Array]:
+    """The positions of up to `count` nearly equal sets of whole groups."""
+    sizes = np.bincount(groups)
+    middles = np.cumsum(sizes) - sizes / 2
+    shard_of_row = (middles * count / len(groups)).astype(np.intp)[groups]
+    parts = (np.flatnonzero(shard_of_row == shard) for shard in range(count))
+    return [part for part in parts if len(part)]

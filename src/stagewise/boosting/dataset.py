@@ -33,11 +33,13 @@ class Dataset:
     weight: Array | None = None
     offset: Array | None = None
     groups: Array | None = None
-    """For each training row, a key shared by the rows that must stay in one fold."""
+    """For each training row, a key from 0 up, shared by the rows that must stay in one fold."""
     stratified: bool = False
     """Whether `y[0]` holds class numbers."""
     validation_numbers: Array | None = None
     """The numbers of the validation rows here, among those of all workers."""
+    validation_groups: Array | None = None
+    """If the loss couples the rows of a group: those of the validation rows, with keys of their own."""
     identifiers: tuple[int, ...] = ()
     """The features that look like ids. Rows that differ only in those are duplicates."""
     base: Array = field(default_factory=lambda: np.empty(0))
@@ -89,14 +91,18 @@ class Dataset:
         """`weight`, or ones that take no memory."""
         return np.broadcast_to(1.0, self.X.shape[0]) if self.weight is None else self.weight
 
-    @property
+    @collective_property
     def loss_groups(self) -> Array | None:
-        """The groups within which the loss couples rows, if it does."""
-        return self.groups if self.loss.scope == "group" else None
+        """The groups within which the loss couples rows, if it does; validation rows included."""
+        if self.groups is None or self.loss.scope != "group":
+            return None
+        if self.validation_groups is None:
+            return self.groups
+        return np.concatenate([self.groups, self.validation_groups])
 
     def sample(self, size: int, seed: int = 0) -> Array:
         """The positions of about `size` training rows, in whole groups if the loss needs them."""
-        return self.rows.sample(size, seed, self.loss_groups)
+        return self.rows.sample(size, seed, None if self.loss_groups is None else self.groups)
 
     def row_info(self, numbers: RowNumbers, chosen: Array) -> RowInfo:
         """What a loss may know of the `chosen` rows of all workers, in the order of their `numbers`."""
@@ -120,7 +126,7 @@ class Dataset:
         scores = np.repeat(self.base[:, None], self.y[0, start:stop].size, axis=1)
         return scores if self.offset is None else scores + self.offset[:, start:stop]
 
-    def start_scores_at(self, rows: Array) -> Array:
+    def start_scores_at(self, rows: Array | slice) -> Array:
         """The base plus the offset, for the rows at some positions."""
-        scores = np.repeat(self.base[:, None], len(rows), axis=1)
+        scores = np.repeat(self.base[:, None], self.y[0, rows].size, axis=1)
         return scores if self.offset is None else scores + self.offset[:, rows]

@@ -33,7 +33,7 @@ class Schedule:
 
 @dataclass(frozen=True)
 class FoldRuns(Generic[Fitted]):
-    """Runs that are ready to boost. End to end, their held-out rows are those of the folds."""
+    """Runs that are ready to boost."""
 
     runs: Sequence[Run[Any]]
     collect: Callable[[], Fitted]
@@ -41,6 +41,13 @@ class FoldRuns(Generic[Fitted]):
     abandon: Callable[[], None] | None = None
     """Releases runs that wait for each other, when one of them has failed."""
     after_round: Callable[[int], None] | None = None
+    held_order: Array | None = None
+    """Takes the runs' held-out rows, end to end, to the order of the folds'. None if they are in it."""
+
+    def held_scores(self, parts: Sequence[Array]) -> Array:
+        """The scores of `Folds.rows`, from those of each run's held-out rows."""
+        scores = np.hstack(parts)
+        return scores if self.held_order is None else scores.take(self.held_order, axis=1)
 
 
 class Booster(Protocol[Fitted]):
@@ -84,7 +91,7 @@ def boost_folds(
 ) -> FoldFit[Fitted]:
     """Boost all folds in lockstep until their held-out rows say stop, and cut them back to the best round."""
     started = booster.start(name, folds, control)
-    stop = _stopping_rule(started.runs, folds, schedule)
+    stop = _stopping_rule(started, folds, schedule)
 
     def after_round(done: int) -> bool:
         if started.after_round is not None:
@@ -109,18 +116,20 @@ def boost_folds(
         return FoldFit(started.collect(), done, np.empty(0), np.empty((folds.dataset.outputs, 0)))
     for run in started.runs:
         del run.stages[stop.best_round :]
-    return FoldFit(started.collect(), stop.best_round, np.array(stop.history), np.hstack(stop.best_scores))
+    return FoldFit(
+        started.collect(), stop.best_round, np.array(stop.history), started.held_scores(stop.best_scores)
+    )
 
 
-def _stopping_rule(runs: Sequence[Run[Any]], folds: Folds, schedule: Schedule) -> HeldOutLoss | None:
+def _stopping_rule(started: FoldRuns[Any], folds: Folds, schedule: Schedule) -> HeldOutLoss | None:
     if not folds.total:
         return None
 
     def metric(scores: list[Array]) -> float:
-        return folds.criterion(folds.collect(np.hstack(scores)))
+        return folds.criterion(folds.collect(started.held_scores(scores)))
 
     return HeldOutLoss(
-        runs,
+        started.runs,
         schedule.patience,
         metric if folds.scorer else None,
         schedule.tolerance,

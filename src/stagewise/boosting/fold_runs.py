@@ -19,15 +19,19 @@ def fold_run(
     learner: Learner[Weak],
     step: Step[Weak] = 1.0,
     scores: Array | None = None,
-    span: tuple[int, int] | None = None,
+    rows: slice | Array | None = None,
 ) -> Run[Weak]:
-    """A run on a `span` of the rows, or all. It starts from a copy of their `scores`, or from the base.
+    """A run on some `rows`, or all. It starts from a copy of their `scores`, or from the base.
 
     A loss that couples rows sees the fold's training rows and its held-out rows as separate tables.
     """
-    start, stop = span or (0, dataset.X.shape[0])
-    rows = slice(start, stop)
-    held = fold.held[(fold.held >= start) & (fold.held < stop)]
+    rows = slice(0, dataset.X.shape[0]) if rows is None else rows
+    places, own_held = held_among(fold, rows)
+    held = fold.held[places]
+    if scores is None:
+        scores = dataset.start_scores_at(rows)
+    else:
+        scores = np.array(scores[:, rows], order="C")
     loss = dataset.loss
     if loss.scope != "row":
         loss = dataset.loss_on(rows, [np.flatnonzero(fold.train[rows])])
@@ -35,9 +39,18 @@ def fold_run(
         loss,
         learner,
         for_kernel(dataset.y[:, rows]),
-        dataset.start_scores(start, stop) if scores is None else np.array(scores[:, rows], order="C"),
+        scores,
         step,
-        held - start,
+        own_held,
         dataset.weights[held],
         dataset.loss_on(held) if len(held) else None,
     )
+
+
+def held_among(fold: Fold, rows: slice | Array) -> tuple[Array, Array]:
+    """Where the held-out ones of some rising `rows` stand: in `fold.held`, and among those rows."""
+    if isinstance(rows, slice):
+        places = np.arange(*np.searchsorted(fold.held, [rows.start, rows.stop]))
+        return places, fold.held[places] - rows.start
+    places = np.flatnonzero(np.isin(fold.held, rows))
+    return places, np.searchsorted(rows, fold.held[places])

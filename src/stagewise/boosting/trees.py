@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any, cast
 
 import numpy as np
@@ -11,7 +10,7 @@ from stagewise.boosting.binning import BinnedRows
 from stagewise.boosting.control import FitControl
 from stagewise.boosting.dataset import Dataset
 from stagewise.boosting.driver import FoldRuns
-from stagewise.boosting.fold_runs import fold_run
+from stagewise.boosting.fold_runs import fold_run, held_among
 from stagewise.boosting.folds import Fold, Folds
 from stagewise.boosting.run import Run
 from stagewise.learners.trees.bins import Layout
@@ -111,7 +110,19 @@ class TreeBooster:
             lambda: FoldTrees(layouts, [run.stages for run in leaders], dataset.outputs),
             abandon,
             control.checkpoint.update if control.checkpoint else None,
+            self._held_order(folds),
         )
+
+    def _held_order(self, folds: Folds) -> Array | None:
+        """Where each of the folds' held-out rows stands among those of the shards; None if in its place."""
+        if all(isinstance(rows, slice) for bins in self.bins for rows in bins.rows):
+            return None
+        places = []
+        start = 0
+        for fold, bins in zip(folds, self.bins, strict=False):
+            places += [start + held_among(fold, rows)[0] for rows in bins.rows]
+            start += len(fold.held)
+        return np.argsort(np.concatenate(places))
 
     def _runs(self, dataset: Dataset, fold: Fold, number: int) -> list[Run[Any]]:
         loss = dataset.loss
@@ -119,20 +130,20 @@ class TreeBooster:
         settings = replace(self.settings, seed=self.settings.seed + _SEED_STEP * number)
         if not loss.unit_hessian:
             settings = replace(settings, max_step=loss.max_step)
-        spans = list(pairwise(np.cumsum([0, *(shard.size for shard in bins.shards)]).tolist()))
         shards = []
-        for own, (start, stop) in zip(bins.shards, spans, strict=True):
-            weight = None if dataset.weight is None else dataset.weight[start:stop]
-            shards.append(Shard(own, dataset.keys[start:stop], fold.train[start:stop], weight))
+        for own, rows in zip(bins.shards, bins.rows, strict=True):
+            weight = None if dataset.weight is None else dataset.weight[rows]
+            shards.append(Shard(own, dataset.keys[rows], fold.train[rows], weight))
         learners = make_learners(
             bins.layout, shards, settings, dataset.outputs, loss.unit_hessian, dataset.peers
         )
         scores = None if self.starts is None else self.starts[number]
         if loss.scope == "table" and len(learners) > 1:
+            spans = [(rows.start, rows.stop) for rows in cast(Sequence[slice], bins.rows)]
             return [fold_run(dataset, fold, ShardedLearner(learners, spans), self.rate, scores)]
         runs = []
-        for learner, span in zip(learners, spans, strict=True):
-            run = fold_run(dataset, fold, learner, self.rate, scores, span)
+        for learner, rows in zip(learners, bins.rows, strict=True):
+            run = fold_run(dataset, fold, learner, self.rate, scores, rows)
             if loss.quantiles is not None:
                 learner.refit_to_quantiles(run.y, run.scores, loss.quantiles, loss.scales)
             runs.append(run)

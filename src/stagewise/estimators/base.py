@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 
 from stagewise.boosting.control import Callback, Callbacks, FitControl, fit_clock
 from stagewise.boosting.dataset import Dataset
-from stagewise.boosting.folds import Folds
+from stagewise.boosting.folds import Folds, Scorer
 from stagewise.boosting.results import FitResult, MemberSummary
 from stagewise.distributed import is_dask
 from stagewise.estimators.persistence import Saveable
@@ -158,7 +158,7 @@ class TableEstimator(Saveable, ABC):
         offset_columns = find_offset_columns(schema, self.exposure, self.offset)
         given = training.dataset(schema, type(self).__name__)
         dataset = separate_offsets(given, schema, offset_columns)
-        scorer = held_out_scorer(self.scoring, training, dataset, schema)
+        scorer = self._scorer(training, dataset, schema)
 
         # 2. Leave out rare levels and idle ids.
         screened = self._screen(schema, dataset)
@@ -233,6 +233,9 @@ class TableEstimator(Saveable, ABC):
 
     def _read_schema(self, training: TrainingRows) -> Schema:
         return training.schema(self.categorical_features, self.monotonic_cst)
+
+    def _scorer(self, training: TrainingRows, dataset: Dataset, schema: Schema) -> Scorer | None:
+        return held_out_scorer(self.scoring, training, dataset, schema)
 
     def _screen(self, schema: Schema, dataset: Dataset) -> Screened:
         return screen(schema, dataset, self._keeps_level_names)

@@ -1,10 +1,11 @@
 """The main job: the best model for a table, with nothing to tune."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from stagewise.blend.fit import fit_blend
-from stagewise.blend.members.base import BlendSettings
+from stagewise.blend.members.base import BlendSettings, Member
 from stagewise.blend.recipes import blend_fold_counts
 from stagewise.blend.targets import fit_each_target
 from stagewise.boosting.control import FitControl
@@ -22,13 +23,19 @@ from stagewise.validation.constraints import interaction_sets, monotone_directio
 
 
 def boost_blend(
-    estimator: TableEstimator, folds: Folds, schema: Schema, task: Task, seed: int, control: FitControl
+    estimator: TableEstimator,
+    folds: Folds,
+    schema: Schema,
+    task: Task,
+    seed: int,
+    control: FitControl,
+    extra_members: Sequence[Member] = (),
 ) -> FitResult:
     """Fit the default model under an estimator's constraints."""
     directions, barred = monotone_directions(estimator.monotonic_cst, schema)
     sets = interaction_sets(estimator.interaction_cst, schema, barred)
     constraints = TreeSettings(monotone=directions, interactions=sets, seed=seed)
-    settings = BlendSettings(constraints, date_features(schema))
+    settings = BlendSettings(constraints, date_features(schema), extra_members=extra_members)
     # A scorer of the user's own may need all targets at once.
     if task.targets > 1 and not callable(estimator.scoring):
         if losses := folds.dataset.loss.by_target(task.targets):

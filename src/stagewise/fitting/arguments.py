@@ -38,10 +38,14 @@ class EvalSet(NamedTuple):
     y: Any
     weight: Any = None
     offset: Any = None
+    groups: Any = None
+    """Only rankers fill this in."""
 
 
 def read_eval_set(given: Any) -> EvalSet:
     """Name the parts of an `eval_set`, which may come in a list of one."""
+    if isinstance(given, EvalSet):
+        return given
     if isinstance(given, list) and len(given) == 1:
         given = given[0]
     if not isinstance(given, tuple | list) or not 2 <= len(given) <= 4 or isinstance(given[0], tuple):

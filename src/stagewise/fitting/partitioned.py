@@ -13,12 +13,12 @@ from stagewise.distributed import driver
 from stagewise.distributed.local import all_rows
 from stagewise.distributed.partitions import LocalRows, PartitionedTable
 from stagewise.distributed.worker import WorkerPeers
-from stagewise.fitting.arguments import FitArguments, Pieces, read_eval_set
+from stagewise.fitting.arguments import EvalSet, FitArguments, Pieces, read_eval_set
 from stagewise.fitting.checkpoints import Opener
 from stagewise.runtime.peers import ALONE, Peers
 
 _TRAINING = ("X", "y", "sample_weight", "groups", "offset")
-_VALIDATION = ("eval_set's X", "eval_set's y", "eval_set's weight", "eval_set's offset")
+_VALIDATION = ("eval_set's X", "eval_set's y", "eval_set's weight", "eval_set's offset", "eval_groups")
 
 Learn = Callable[..., dict[str, Any]]
 """An estimator's fit to one worker's rows, which returns the fitted attributes."""
@@ -64,7 +64,7 @@ def _data(shares: list[LocalRows], peers: Peers) -> FitArguments:
     columns: dict[str, Any] = {name: rows.vector(name) for name in _TRAINING[1:]}
     data = FitArguments(X, **columns, numbers=rows.numbers, peers=peers)
     for share in validation:
-        eval_set = share.whole(_VALIDATION[0]), *map(share.vector, _VALIDATION[1:])
+        eval_set = EvalSet(share.whole(_VALIDATION[0]), *map(share.vector, _VALIDATION[1:]))
         data = replace(data, eval_set=eval_set, eval_numbers=share.numbers)
     return data
 

@@ -140,16 +140,14 @@ class TrainingRows:
     def _groups(self) -> Array | None:
         if self.arguments.groups is None:
             return None
-        groups = self.keep(inputs.column("groups", self.arguments.groups, self.size))
-        if groups.ndim != 1 or inputs.missing(groups).any():
-            raise ValueError("groups must be one column with no missing values.")
-        own, inverse = np.unique(
-            groups.astype(str) if groups.dtype == object else groups, return_inverse=True
-        )
-        every = np.unique(np.concatenate([part for part in self.peers.gather(own) if len(part)]))
-        if len(every) < 2:
+        groups = inputs.group_numbers("groups", self.arguments.groups, self.size, self.kept, self.peers)
+        if self.loss.scope != "group" and _group_count(groups, self.peers) < 2:
             raise ValueError("groups has only one group, so no rows can be held out.")
-        return np.searchsorted(every, own)[inverse]
+        return groups
+
+
+def _group_count(groups: Array, peers: Peers) -> int:
+    return 1 + int(peers.reduce(np.array([groups.max(initial=0)]), np.maximum)[0])
 
 
 def read_rows(arguments: FitArguments, spec: TaskSpec) -> TrainingRows:
@@ -211,6 +209,10 @@ def _with_validation(dataset: Dataset, validation: ValidationRows, schema: Schem
     if dataset.offset is not None:
         own = inputs.check_offset(given.offset, size, len(dataset.offset))[:, validation.kept]
         offset = np.hstack([dataset.offset, own])
+    groups = None
+    if given.groups is not None and dataset.groups is not None:
+        groups = inputs.group_numbers("eval_groups", given.groups, size, validation.kept, dataset.peers)
+        groups += _group_count(dataset.groups, dataset.peers)
     return replace(
         dataset,
         X=stacked(dataset.X, schema.encode(X, estimator=estimator)),
@@ -218,6 +220,7 @@ def _with_validation(dataset: Dataset, validation: ValidationRows, schema: Schem
         weight=weight,
         offset=offset,
         validation_numbers=validation.rows.numbers,
+        validation_groups=groups,
     )
 
 

@@ -21,15 +21,17 @@ def check_scope(dataset: Dataset, validated: bool) -> None:
         )
     if scope != "group":
         return
-    if dataset.groups is None:
+    if dataset.loss_groups is None:
         raise ValueError("This loss couples the rows of a group (its scope is 'group'), so fit needs groups.")
-    if validated:
+    if validated and dataset.validation_groups is None:
         raise ValueError("This loss couples the rows of a group, and eval_set has no groups. Use cv.")
-    present = np.concatenate(dataset.peers.gather(np.unique(dataset.groups)))
+    if not dataset.on_cluster:
+        return
+    present = np.concatenate(dataset.peers.gather(np.unique(dataset.loss_groups)))
     if split := len(present) - len(np.unique(present)):
         raise ValueError(
             f"This loss couples the rows of a group, but groups lie in several partitions ({split:,} times). "
-            "Keep each group in one partition."
+            "Keep each group, such as a query, in one partition: table.shuffle(COLUMN) does that."
         )
 
 

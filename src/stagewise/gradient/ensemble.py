@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from stagewise.boosting.binning import BinnedRows, find_layout, shard_spans
+from stagewise.boosting.binning import BinnedRows, bin_shards, find_layout, shard_count
 from stagewise.boosting.control import FitControl
 from stagewise.boosting.dataset import Dataset
 from stagewise.boosting.driver import FoldRuns, Schedule, fit_folds
@@ -77,20 +77,20 @@ class _EnsembleBooster:
     X: Matrix
     layout: Layout
     before: Forest | None
-    _last_bins: dict[object, BinnedRows] = field(default_factory=dict)
-    """By their shards. The fit to all rows can often take over those of the folds."""
+    _last_bins: dict[int, BinnedRows] = field(default_factory=dict)
+    """By their number of shards. The fit to all rows can often take over those of the folds."""
 
     def start(self, name: str, folds: Folds, control: FitControl) -> FoldRuns[FoldTrees]:
-        spans = tuple(shard_spans(folds.dataset, self.X, len(folds), control.threads))
+        count = shard_count(folds.dataset, self.X, len(folds), control.threads)
         if self.categories.replaced and folds.holds_training_rows:  # each fold has statistics of its own
             matrices = [self.categories.matrix(number, fold) for number, fold in enumerate(folds, 1)]
-            bins = [BinnedRows(self.layout, self.layout.bin_rows(matrix, spans)) for matrix in matrices]
+            bins = [bin_shards(folds.dataset, matrix, self.layout, count) for matrix in matrices]
         else:
             matrices = [self.X]
-            if spans not in self._last_bins:
+            if count not in self._last_bins:
                 self._last_bins.clear()
-                self._last_bins[spans] = BinnedRows(self.layout, self.layout.bin_rows(self.X, spans))
-            bins = [self._last_bins[spans]] * len(folds)
+                self._last_bins[count] = bin_shards(folds.dataset, self.X, self.layout, count)
+            bins = [self._last_bins[count]] * len(folds)
         booster = TreeBooster(
             bins, self.categories.derived.constrained(self.recipe.settings), self.recipe.rate
         )

@@ -43,6 +43,8 @@ class Task(ABC):
     """Whether the one encoded target holds class numbers, which folds spread evenly."""
     discrete: ClassVar[bool] = False
     """Whether the targets are labels, and `values` their probabilities."""
+    by_group: ClassVar[bool] = False
+    """Whether its metrics compare the rows of a group, so that `evaluate` needs `Predicted.groups`."""
 
     @abstractmethod
     def encode(self, target: Array, name: str = "y") -> Array:

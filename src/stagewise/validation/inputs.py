@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.peers import ALONE, Peers
 from stagewise.tables.schema import as_vector
 
 
@@ -127,3 +128,16 @@ def check_offset(offset: Any, rows: int, outputs: int) -> Array:
             f"offset has {len(values)} columns, but the model has {outputs} scores for each row."
         )
     return np.broadcast_to(values, (outputs, rows))
+
+
+def group_numbers(
+    name: str, groups: Any, rows: int, kept: Array | None = None, peers: Peers = ALONE
+) -> Array:
+    """For each row, or each that is `kept`, its group's place among the sorted groups of all workers."""
+    keys = column(name, groups, rows)
+    keys = keys if kept is None else keys[kept]
+    if keys.ndim != 1 or missing(keys).any():
+        raise ValueError(f"{name} must be one column with no missing values.")
+    own, inverse = np.unique(keys.astype(str) if keys.dtype == object else keys, return_inverse=True)
+    every = np.unique(np.concatenate([part for part in peers.gather(own) if len(part)]))
+    return np.searchsorted(every, own)[inverse]

@@ -22,6 +22,8 @@ class BlendSettings:
     dates: Sequence[DateFeatures] = ()
     affordable_rounds: float | None = None
     """Under a tight time limit, about how many rounds of trees there is time for."""
+    extra_members: Sequence["Member"] = ()
+    """Those that the task adds to the usual ones."""
 
     @property
     def seed(self) -> int:

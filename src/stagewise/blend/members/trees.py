@@ -27,10 +27,11 @@ _LOSING = 0.1
 
 @dataclass(frozen=True)
 class TreeMember:
-    """Trees with the recipe of this `name`, which begin at the scores of the member called `start`."""
+    """Trees that begin at the scores of the member called `start`. By default, `name` is their `recipe`."""
 
     name: str
     start: str | None = None
+    recipe: str | None = None
 
     def unsupported(self, dataset: Dataset, settings: BlendSettings) -> str | None:
         return None
@@ -60,7 +61,7 @@ class TreeMember:
         return MemberFit(fit.rounds, fit.history, fit.scores, finish, importances=importances)
 
     def _recipe(self, folds: Folds, settings: BlendSettings, earlier: Mapping[str, MemberFit]) -> TreeRecipe:
-        recipe = tree_recipe(self.name, folds.dataset, settings.constraints)
+        recipe = tree_recipe(self.recipe or self.name, folds.dataset, settings.constraints)
         if not folds.total:  # a single row
             return replace(recipe, schedule=Schedule(1))
         if earlier:

@@ -73,12 +73,7 @@ class Layout:
         """Bin each (start, stop) span of a matrix's rows, on a thread of its own."""
         if is_sparse(X):
             return [self._sparse(X[start:stop][:, self.features]) for start, stop in spans]
-        shards = [
-            DenseBins(
-                np.empty((b - a, self.groups * WIDTH), self.search.dtype), self.search.new_columns(b - a)
-            )
-            for a, b in spans
-        ]
+        shards = [self._empty_bins(stop - start) for start, stop in spans]
 
         def fill(job: tuple[DenseBins, tuple[int, int], int, Array]) -> None:
             bins, (start, stop), first, block = job
@@ -93,6 +88,29 @@ class Layout:
                 fill, [(*shard, first, block) for shard in zip(shards, spans, strict=True)], len(spans)
             )
         return list(shards)
+
+    def bin_scattered_rows(self, X: Matrix, parts: Sequence[Array]) -> list[DenseBins | SparseBins]:
+        """`bin_rows` for shards whose rows are at any rising positions."""
+        if is_sparse(X):
+            return [self._sparse(X[part][:, self.features]) for part in parts]
+        shards = [self._empty_bins(len(part)) for part in parts]
+
+        def fill(job: tuple[DenseBins, Array, int, Array]) -> None:
+            bins, part, first, block = job
+            low, high = np.searchsorted(part, [first, first + len(block)]).tolist()
+            if low < high:
+                self.search.fill(block.take(part[low:high] - first, axis=0), 0, high - low, bins.columns, low)
+                _transpose(bins.columns, low, high, bins.rows)
+
+        for first, block in blocks_of(X, small=True):
+            jobs = [(*shard, first, block) for shard in zip(shards, parts, strict=True)]
+            parallel_map(fill, jobs, len(parts))
+        return list(shards)
+
+    def _empty_bins(self, rows: int) -> DenseBins:
+        return DenseBins(
+            np.empty((rows, self.groups * WIDTH), self.search.dtype), self.search.new_columns(rows)
+        )
 
     def _sparse(self, X: Matrix) -> SparseBins:
         """Bin a CSR matrix whose columns are the lanes, both by row and by column."""

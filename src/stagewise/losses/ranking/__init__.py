@@ -1,0 +1,1 @@
+"""Losses on the rows of a query."""
