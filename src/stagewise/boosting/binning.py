@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from stagewise.boosting.dataset import Dataset
-from stagewise.learners.matrices import Matrix, blocks_of, is_sparse
+from stagewise.learners.matrices import Matrix, blocks_of, is_sparse, stored_columns
 from stagewise.learners.trees.binning import fit_binner
 from stagewise.learners.trees.bins import DenseBins, Layout, SparseBins
 from stagewise.runtime.arrays import Array
@@ -46,7 +46,11 @@ def find_layout(
     if sample.shape[0] < rows.total and (ends := _unsampled_ends(dataset, X, sample)) is not None:
         sample = np.vstack([sample, ends.astype(sample.dtype)])
         weight = None if weight is None else np.append(weight, [1, 1])
-    return Layout(fit_binner(sample, weight, level_counts, max_bins, threads), unused)
+    binner = fit_binner(sample, weight, level_counts, max_bins, threads)
+    if not is_sparse(X):
+        return Layout(binner, unused)
+    # An empty column needs no lane, though there must be one lane.
+    return Layout(binner, unused, among=stored_columns(sample) if sample.nnz else np.zeros(1, np.intp))
 
 
 def _unsampled_ends(dataset: Dataset, X: Matrix, sample: Array) -> Array | None:

@@ -13,7 +13,6 @@ from stagewise.features.selection import Selection
 from stagewise.features.target_encoding import CrossFitter, Levels
 from stagewise.learners.kernels.summaries import GROUP_ROWS, summary_limits, summary_quantiles
 from stagewise.learners.matrices import Matrix, take_columns
-from stagewise.learners.trees.binning import Binner
 from stagewise.learners.trees.bins import Layout
 from stagewise.models.derived import DerivedFeatures, TargetEncoding
 from stagewise.runtime.arrays import Array
@@ -42,7 +41,7 @@ class FoldFeatures:
     level_counts: Array
     statistics: list[Array]
     unused: Array
-    binner: Binner
+    layout: Layout
     """The bin edges, which all folds share."""
 
     @property
@@ -83,10 +82,8 @@ class FoldFeatures:
         """For each fold."""
         folds = range(len(self.folds))
         if not self.derived.statistics and (self.unused == self.unused[0]).all():
-            return [self._bin(Layout(self.binner, np.flatnonzero(self.unused[0])), 0, len(folds))] * len(
-                folds
-            )
-        layouts = [Layout(self.binner, np.flatnonzero(unused)) for unused in self.unused]
+            return [self._bin(self.layout.without(self.unused[0]), 0, len(folds))] * len(folds)
+        layouts = [self.layout.without(unused) for unused in self.unused]
         return parallel_map(lambda k: self._bin(layouts[k], k, len(folds)), folds, self.threads)
 
     def whole_bins(self, folds: Sequence[int]) -> list[BinnedRows]:
@@ -122,7 +119,7 @@ def make_fold_features(
             len(one) > 1 and one not in selection.combinations for one in derived.parents[len(operations) :]
         ]
     layout = find_layout(dataset, derived.extended(dataset.X, statistics[-1]), level_counts, _BINS, threads)
-    return FoldFeatures(folds, threads, derived, level_counts, statistics, unused, layout.binner)
+    return FoldFeatures(folds, threads, derived, level_counts, statistics, unused, layout)
 
 
 def _encode(

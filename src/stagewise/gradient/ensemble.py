@@ -46,11 +46,11 @@ def fit_ensemble(
     unused = categories.replaced
     layout = find_layout(dataset, X, categories.level_counts, recipe.max_bins, control.threads, unused)
     if recipe.max_bins < MOST_LEVELS:
-        layout = Layout(with_every_level(layout.binner), unused)
+        layout = layout.with_binner(with_every_level(layout.binner))
     before = None
     if earlier is not None:
         before = with_bins_of(earlier.forest, layout.binner)
-        layout = Layout(before.binner, unused)
+        layout = layout.with_binner(before.binner)
     fit = fit_folds(
         NAME, _EnsembleBooster(recipe, categories, X, layout, before), folds, recipe.schedule, control
     )

@@ -76,6 +76,13 @@ def take_rows(X: Matrix, rows: Array) -> Matrix:
     return np.concatenate(parts)
 
 
+def stored_columns(X: Matrix) -> Array:
+    """The columns in which a CSR matrix stores a value."""
+    stored = np.zeros(X.shape[1], bool)
+    stored[X.indices] = True
+    return np.flatnonzero(stored)
+
+
 def take_columns(X: Matrix, columns: Array, dtype: type) -> Array:
     """Some columns of a dense matrix, one a row."""
     out: Array = np.empty((len(columns), X.shape[0]), dtype)

@@ -102,7 +102,7 @@ class BinSearch:
         """Lay out each lane's edges in `dtype`: every sixteenth, and then all, both padded with infinity."""
         binner = self.binner
         features = self.features
-        sizes = np.diff(binner.edge_starts)[features]
+        sizes = binner.edge_starts[features + 1] - binner.edge_starts[features]
         chunks = sizes // _FAN + 1
         coarse_sizes = -(-chunks // _FAN) * _FAN
         fine = np.cumsum(coarse_sizes + chunks * _FAN) - chunks * _FAN
@@ -116,10 +116,9 @@ class BinSearch:
         edges[fine[lane] + rank] = rounded
         last = rank % _FAN == _FAN - 1
         edges[(fine - coarse_sizes)[lane[last]] + rank[last] // _FAN] = rounded[last]
-        levels = binner.level_starts
-        lanes = np.column_stack(
-            [features, fine - coarse_sizes, fine, levels[features], np.diff(levels)[features]]
-        )
+        levels = binner.level_starts[features]
+        level_counts = binner.level_starts[features + 1] - levels
+        lanes = np.column_stack([features, fine - coarse_sizes, fine, levels, level_counts])
         self._tables[dtype] = _Tables(lanes.astype(np.int64), edges, binner.level_bins)
         return self._tables[dtype]
 

@@ -5,12 +5,15 @@ are listed in a table.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
-from stagewise.learners.matrices import Matrix, is_sparse
+from stagewise.learners.matrices import Matrix, is_sparse, stored_columns
 from stagewise.learners.trees.edges import find_edges
 from stagewise.runtime.arrays import Array, expect, expect_within
+from stagewise.runtime.records import Cached
 from stagewise.runtime.threads import parallel_map, ranges
 from stagewise.storage.registry import record
 
@@ -20,7 +23,7 @@ MOST_LEVELS = 255
 
 @record("bins", "edges edge_starts level_bins level_starts")
 @dataclass(frozen=True, eq=False)
-class Binner:
+class Binner(Cached):
     """Feature f owns `edges[edge_starts[f]:edge_starts[f + 1]]`, or the same slice of `level_bins`."""
 
     edges: Array
@@ -38,11 +41,11 @@ class Binner:
                 raise ValueError("a feature's bins are out of place")
         expect_within(np.diff(self.edge_starts), "the number of bins", 0, MOST_BINS)
 
-    @property
+    @cached_property
     def categorical(self) -> Array:
-        return np.diff(self.level_starts) > 0
+        return self.level_starts[1:] > self.level_starts[:-1]
 
-    @property
+    @cached_property
     def heights(self) -> Array:
         """How many bins each feature has, with the one for missing values."""
         heights = np.diff(self.edge_starts) + 2
@@ -86,7 +89,10 @@ def fit_binner(
     threads: int = 1,
 ) -> Binner:
     """Find bins from all rows of a float matrix, dense or CSR. `level_counts` is positive for categories."""
-    edges, bins = [np.empty(0)] * X.shape[1], [np.empty(0, np.uint8)] * X.shape[1]
+    if is_sparse(X):
+        return _sparse_binner(X, weight, max_bins)
+    edges = [np.empty(0)] * X.shape[1]
+    bins = [np.empty(0, np.uint8)] * X.shape[1]
 
     def find(span: tuple[int, int]) -> None:
         for feature, values in enumerate(_columns(X[:, slice(*span)]), span[0]):
@@ -95,11 +101,8 @@ def fit_binner(
             else:
                 edges[feature] = find_edges(values, weight, max_bins)
 
-    if is_sparse(X):
-        edges = _sparse_edges(X, weight, max_bins)
-    else:
-        threads = threads if X.size > 100_000 and len(X) > 4000 else 1
-        parallel_map(find, ranges(X.shape[1], threads * -(-X.shape[1] // (16 * threads))), threads)
+    threads = threads if X.size > 100_000 and len(X) > 4000 else 1
+    parallel_map(find, ranges(X.shape[1], threads * -(-X.shape[1] // (16 * threads))), threads)
     return Binner(np.concatenate(edges), _starts(edges), np.concatenate(bins), _starts(bins))
 
 
@@ -113,14 +116,22 @@ def _columns(block: Array) -> Array:
     return columns
 
 
-def _sparse_edges(X: Matrix, weight: Array | None, max_bins: int) -> list[Array]:
-    columns = X.tocsc()
+def _sparse_binner(X: Matrix, weight: Array | None, max_bins: int) -> Binner:
+    """Find the edges of the columns that store a value. The others have none."""
+    features = stored_columns(X)
+    columns = X[:, features].tocsc()
     mass = np.ones(X.shape[0]) if weight is None else weight
-    total, edges = mass.sum(), []
-    for start, stop in zip(columns.indptr[:-1].tolist(), columns.indptr[1:].tolist(), strict=True):
-        values, held = columns.data[start:stop], mass[columns.indices[start:stop]]
+    total = mass.sum()
+    edges = []
+    for start, stop in pairwise(columns.indptr.tolist()):
+        values = columns.data[start:stop]
+        held = mass[columns.indices[start:stop]]
         if stop - start < X.shape[0]:
-            values, held = np.append(values, 0.0), np.append(held, max(total - held.sum(), 0.0))
+            values = np.append(values, 0.0)
+            held = np.append(held, max(total - held.sum(), 0.0))
         # In a large table, a bin for every few stored values would cost far more memory than the values.
-        edges.append(find_edges(values, held, min(max_bins, max(16, len(values) // 8, 10**6 // X.shape[1]))))
-    return edges
+        affordable = max(16, len(values) // 8, 10**6 // len(features))
+        edges.append(find_edges(values, held, min(max_bins, affordable)))
+    edge_starts = np.repeat(_starts(edges), np.diff(features, prepend=-1, append=X.shape[1]))
+    no_levels = np.zeros(X.shape[1] + 1, np.int64)
+    return Binner(np.concatenate([np.empty(0), *edges]), edge_starts, np.empty(0, np.uint8), no_levels)

@@ -56,18 +56,28 @@ def _transpose(columns: Array, start: int, stop: int, rows: Array) -> None:
 
 
 class Layout:
-    """The lanes and groups of a binner's features, apart from the `unused` ones."""
+    """The lanes and groups of a binner's features, or of those `among` them, apart from the `unused` ones."""
 
-    def __init__(self, binner: Binner, unused: Sequence[int] | Array = ()) -> None:
-        heights = binner.heights
+    def __init__(
+        self, binner: Binner, unused: Sequence[int] | Array = (), among: Array | None = None
+    ) -> None:
+        features = np.arange(len(binner.heights)) if among is None else among
+        features = features[~np.isin(features, unused)]
         self.binner = binner
-        order = np.lexsort((heights, binner.categorical))
-        self.features = order[~np.isin(order, unused)]
+        self.features = features[np.lexsort((binner.heights[features], binner.categorical[features]))]
         self.search = BinSearch(binner, self.features)
-        self.heights = heights[self.features]
+        self.heights = binner.heights[self.features]
         self.groups = -(-len(self.features) // WIDTH)
         tallest = np.maximum.reduceat(self.heights, np.arange(0, len(self.features), WIDTH))
         self.group_starts = np.cumsum([0, *(tallest * WIDTH)], dtype=np.int64)
+
+    def with_binner(self, binner: Binner) -> "Layout":
+        """The same features in other bins."""
+        return Layout(binner, among=np.sort(self.features))
+
+    def without(self, unused: Array) -> "Layout":
+        """The same bins, for the features that the mask `unused` leaves."""
+        return Layout(self.binner, among=np.sort(self.features[~unused[self.features]]))
 
     def bin_rows(self, X: Matrix, spans: Sequence[tuple[int, int]]) -> list[DenseBins | SparseBins]:
         """Bin each (start, stop) span of a matrix's rows, on a thread of its own."""
