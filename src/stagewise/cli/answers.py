@@ -1,23 +1,27 @@
 """The columns that `stagewise predict` writes."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from stagewise.cli.applying import offset_positions, shift, target_count
-from stagewise.cli.opening import remembered
+from stagewise.cli.applying import FeatureBatch, shift
+from stagewise.cli.expected import Expected
+from stagewise.estimators.persistence import Saveable
+from stagewise.inference.assessment import task_of
 from stagewise.runtime.arrays import Array
 
-_OUTPUT_CELLS = 2**22
+_OUTPUT_CELLS = 2**22  # 32 MB of answers at a time
 
 
 class Answers:
     """Predictions and, if asked for, intervals or sets of this `coverage` and Shapley values."""
 
-    def __init__(self, model: Any, coverage: float | None, explain: bool) -> None:
-        self.model, self.coverage, self.explain = model, coverage, explain
-        self.classes = getattr(model, "classes_", None)
+    def __init__(self, model: Saveable, expected: Expected, coverage: float | None, explain: bool) -> None:
+        self.model = model
+        self.coverage = coverage
+        self.explain = explain
+        self.expected = expected
+        self.task = task_of(model)
         self.rows = 0
         if coverage is not None and not 0 < coverage < 1:
             raise ValueError(f"--interval takes a coverage between 0 and 1, such as 0.9, not {coverage:g}.")
@@ -29,20 +33,21 @@ class Answers:
     @property
     def step(self) -> int:
         """How many rows to answer at a time."""
-        outputs = max(len(self._targets), 1 if self.classes is None else len(self.classes))
+        labels = self.expected.labels
+        outputs = max(len(self._targets), 1 if labels is None else len(labels))
         return max(1, _OUTPUT_CELLS // (outputs * (self.model.n_features_in_ if self.explain else 1)))
 
     @property
-    def _targets(self) -> Sequence[Any]:
-        return remembered(self.model, "targets", list) or range(target_count(self.model) or 1)
+    def _targets(self) -> Sequence[object]:
+        return self.expected.noted("targets", list) or range(self.task.targets)
 
-    def _outputs(self, count: int) -> Sequence[Any]:
+    def _outputs(self, count: int) -> Sequence[object]:
         """What each of several scores stands for: a target, a class or a quantile."""
         if len(self._targets) == count:
             return self._targets
-        if self.classes is not None:
-            return self.classes
-        return self.model.quantile if getattr(self.model, "loss", None) == "quantile" else range(count)
+        if self.expected.labels is not None:
+            return list(self.expected.labels)
+        return getattr(self.task, "levels", range(count))
 
     def _named(self, stem: str, values: Array) -> dict[str, Array]:
         if values.ndim == 1:
@@ -50,35 +55,37 @@ class Answers:
         labels = self._outputs(values.shape[1])
         return {f"{stem}_{label}": column for label, column in zip(labels, values.T, strict=True)}
 
-    def columns(self, X: Any, offset: Array | None) -> dict[str, Array]:
+    def columns(self, X: FeatureBatch, offset: Array | None) -> dict[str, Array]:
         """The output's columns, by name."""
         self.rows += len(X)
         columns = self.predictions(X, shift(offset))
         return columns | self._contributions(X, offset) if self.explain else columns
 
-    def predictions(self, X: Any, extra: dict[str, Array]) -> dict[str, Array]:
+    def predictions(self, X: FeatureBatch, extra: dict[str, Array]) -> dict[str, Array]:
         """The columns that depend on the task. `extra` are the keywords of the model's methods."""
-        return (self._values if self.classes is None else self._labels)(X, extra)
+        labels = self.expected.labels
+        return self._values(X, extra) if labels is None else self._labels(X, extra, labels)
 
-    def _values(self, X: Any, extra: dict[str, Array]) -> dict[str, Array]:
+    def _values(self, X: FeatureBatch, extra: dict[str, Array]) -> dict[str, Array]:
         columns = self._named("prediction", self.model.predict(X, **extra))
         if self.coverage is not None:
             bounds = self.model.predict_interval(X, self.coverage, **extra)
             columns |= self._named("lower", bounds[:, 0]) | self._named("upper", bounds[:, 1])
         return columns
 
-    def _labels(self, X: Any, extra: dict[str, Array]) -> dict[str, Array]:
-        shares, classes = self.model.predict_proba(X, **extra), self.model.classes_
+    def _labels(self, X: FeatureBatch, extra: dict[str, Array], classes: Array) -> dict[str, Array]:
+        shares = self.model.predict_proba(X, **extra)
         chosen = (shares > 0.5).astype(np.int64) if len(self._targets) > 1 else classes[shares.argmax(axis=1)]
         columns = self._named("prediction", chosen) | self._named("probability", shares)
         if self.coverage is not None:
             columns |= self._named("in_set", self.model.predict_set(X, self.coverage, **extra))
         return columns
 
-    def _contributions(self, X: Any, offset: Array | None) -> dict[str, Array]:
+    def _contributions(self, X: FeatureBatch, offset: Array | None) -> dict[str, Array]:
         values = self.model.explain(X, **shift(offset))
-        columns = self.model.schema_.columns
-        apart = sorted(set(offset_positions(self.model).values()))
+        columns = self.expected.schema.columns
+        offset_columns = self.expected.offset_columns
+        apart = sorted(set(offset_columns.positions.values()))
         parts = {f"shapley[{one.name}]": values[:, at] for at, one in enumerate(columns) if at not in apart}
         if offset is not None:
             apart.append(len(columns))

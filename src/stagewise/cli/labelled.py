@@ -1,13 +1,13 @@
 """Reading a labelled file as a model expects it."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from stagewise.cli.applying import feature_batches, kind_to_read, offset_roles, target_count
-from stagewise.cli.opening import remembered
+from stagewise.cli.applying import FeatureBatch, feature_batches, kind_to_read, offset_roles
+from stagewise.cli.expected import Expected
 from stagewise.cli.roles import EVENT_ROLES, Screen, floats
 from stagewise.io.files import TableFile
 from stagewise.runtime.arrays import Array
@@ -18,29 +18,31 @@ from stagewise.tables.schema import Column, as_vector, take_rows
 class Batch(NamedTuple):
     """`y` is a vector of values or records, or has a column for each of several targets."""
 
-    X: Any
+    X: FeatureBatch
     y: Array
     weight: Array | None
     offset: Array | None
 
 
 def labelled_batches(
-    model: Any, file: TableFile, targets: list[str], weight: str | None, skip: bool
+    expected: Expected, file: TableFile, targets: list[str], weight: str | None, skip: bool
 ) -> Iterator[Batch]:
     """The rows that have a target. After the last batch, the others are an error, unless `skip`."""
-    if (count := target_count(model)) not in (None, len(targets)):
+    if (count := expected.target_count) not in (None, len(targets)):
         raise ValueError(f"The model has {count} target(s), not {len(targets)}. Name each with --target.")
-    labels = _labels(getattr(model, "classes_", None), len(targets))
-    events = {role: file.find(name)[0] for role in EVENT_ROLES if (name := remembered(model, role, str))}
-    roles = offset_roles(model, file, targets=targets, weight=weight, skip_unlabelled=skip, **events)
+    labels = _labels(expected.labels, len(targets))
+    events = {role: file.find(name)[0] for role in EVENT_ROLES if (name := expected.noted(role, str))}
+    roles = offset_roles(expected, file, targets=targets, weight=weight, skip_unlabelled=skip, **events)
     target_kind = "quantity" if labels.kind == "number" else kind_to_read(labels)
     kinds = dict.fromkeys(targets, target_kind) | roles.numbers | roles.event_kinds
-    screen, matcher = Screen(roles, labels.levels), LevelMatcher(labels)
-    for X, raw in feature_batches(model, file, parsed=dict(kinds)):
+    screen = Screen(roles, labels.levels)
+    matcher = LevelMatcher(labels)
+    for X, raw in feature_batches(expected, file, parsed=dict(kinds)):
         batch = file.convert(raw.select(list(kinds)))
         kept = screen.keep(batch)
         if not kept.all():
-            X, batch = take_rows(X, kept), batch.filter(kept)
+            X = take_rows(X, kept)
+            batch = batch.filter(kept)
         if len(batch):
             y = roles.event_times(batch) if events else _target(batch, targets, matcher)
             yield Batch(X, y, roles.weights(batch), roles.offsets(batch))
@@ -56,11 +58,12 @@ def _labels(classes: Array | None, targets: int) -> Column:
 
 
 def _target(batch: pa.Table, targets: list[str], matcher: LevelMatcher) -> Array:
-    labels, values = matcher.column, batch[targets[0]]
+    labels = matcher.column
+    values = batch[targets[0]]
     if len(targets) > 1:
         return np.column_stack([floats(batch, name) for name in targets])
     if labels.kind == "number":
         return floats(batch, targets[0])
-    if labels.levels and isinstance(labels.levels[0], str):
+    if labels.has_text_levels:
         return as_vector(matcher.match(values))
     return as_vector(values.cast(pa.int64()) if kind_to_read(labels) == "category" else values)

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from stagewise.cli.expected import Expected
 from stagewise.io.files import TableFile, is_unnamed
 from stagewise.io.options import ReadOptions
 from stagewise.io.paths import WORKBOOK_SUFFIXES, find_files
@@ -29,21 +30,14 @@ def source_notes(file: TableFile) -> dict[str, Any]:
     }
 
 
-def remembered(model: Any, key: str, kind: type) -> Any:
-    """What `stagewise fit` noted about its file, or None. A model saved from Python has no such notes."""
-    source = getattr(model, "source_", None)
-    value = source.get(key) if isinstance(source, dict) else None
-    return value if isinstance(value, kind) else None
-
-
-def open_for(model: Any, data: Path, options: ReadOptions, keep_empty: bool = False) -> TableFile:
+def open_for(expected: Expected, data: Path, options: ReadOptions, keep_empty: bool = False) -> TableFile:
     """Open a file with these `options`, and with those flags of the fit that suit it.
 
     A new file may come from another program. So the fit's layout counts only if it finds the model's columns.
     """
-    flags = remembered(model, "flags", dict) or {}
-    features = [str(name) for name in remembered(model, "features", list) or ()]
-    marks = map(str, remembered(model, "missing", list) or ())
+    flags = expected.noted("flags", dict)
+    features = [str(name) for name in expected.noted("features", list)]
+    marks = map(str, expected.noted("missing", list))
     plain = _with_encoding_and_sheet(replace(options, missing=(*options.missing, *marks)), flags, data)
     layout = {name: flags[name] for name, kind in _LAYOUT_FLAGS.items() if isinstance(flags.get(name), kind)}
     headerless = bool(features) and all(map(is_unnamed, features))
@@ -51,7 +45,7 @@ def open_for(model: Any, data: Path, options: ReadOptions, keep_empty: bool = Fa
         layout.setdefault("header", 0)
     told = replace(plain, **{name: value for name, value in layout.items() if getattr(options, name) is None})
     untitled = replace(told, skip_rows=options.skip_rows)
-    rules = RowRules(keep_empty, _levels(model))
+    rules = RowRules(keep_empty, _levels(expected))
 
     def attempt(options: ReadOptions) -> TableFile | None:
         with suppress(ValueError):
@@ -81,23 +75,24 @@ def _with_encoding_and_sheet(options: ReadOptions, flags: dict[str, Any], data: 
     return options
 
 
-def _levels(model: Any) -> dict[str, Any]:
+def _levels(expected: Expected) -> dict[str, Any]:
     """The levels of each category, and the classes of the target."""
-    columns = model.schema_.special.values() if hasattr(model, "schema_") else ()
+    columns = expected.schema.special.values()
     levels = {fold(column.name): column.recognised.levels for column in columns}
-    return levels | {fold(remembered(model, "target", str) or ""): getattr(model, "classes_", ())}
+    classes = () if expected.labels is None else expected.labels
+    return levels | {fold(expected.noted("target", str)): classes}
 
 
-def habits_for(model: Any, file: TableFile) -> Habits:
+def habits_for(expected: Expected, file: TableFile) -> Habits:
     """The spellings and units of the fit's columns, under this file's names."""
     own_names = {fold(name): name for name in file.names}
 
     def renamed(key: str) -> dict[str, str]:
-        notes = remembered(model, key, dict) or {}
+        notes = expected.noted(key, dict)
         return {
             name if name in file.types else own_names.get(fold(name), name): notes[name] for name in notes
         }
 
     # A file with another separator comes from another program, which may spell numbers and dates otherwise.
-    alike = file.separator == remembered(model, "separator", str)
+    alike = file.separator == expected.source.get("separator")
     return Habits(renamed("spellings") if alike else {}, renamed("units"))

@@ -1,13 +1,13 @@
 """Printing a model's scores, and choosing the columns to score it on."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from stagewise.cli.applying import shift
-from stagewise.cli.opening import remembered
+from stagewise.cli.applying import FeatureBatch, shift
+from stagewise.cli.expected import Expected
 from stagewise.cli.terminal import print_table
+from stagewise.estimators.persistence import Saveable
 from stagewise.inference.assessment import task_of
 from stagewise.io.files import TableFile
 from stagewise.runtime.arrays import Array
@@ -16,21 +16,20 @@ from stagewise.tasks.evaluation import Evaluation
 from stagewise.tasks.metrics import Predicted
 
 
-def print_scores(title: str, model: Any, evaluation: Evaluation, names: Sequence[str] = ()) -> None:
-    """Several targets go by their `names`, or else by those of the fit."""
-    names = names or _fitted_targets(model)
+def print_scores(title: str, evaluation: Evaluation, names: Sequence[str]) -> None:
+    """Print the model's scores beside a constant's. Several targets go by their `names`."""
     lines = [(score.label(names), score.model, score.constant) for score in evaluation.scores]
     print_table((f"{title} ({evaluation.rows:,} rows)", "Model", "Constant"), lines)
 
 
-def predict_values(model: Any, X: Any, offset: Array | None) -> Array:
+def predict_values(model: Saveable, X: FeatureBatch, offset: Array | None) -> Array:
     """Values or probabilities, with a column for each."""
     predict = model.predict_proba if task_of(model).discrete else model.predict
     values = predict(X, **shift(offset))
     return values.reshape(len(values), -1)
 
 
-def log_exposures(model: Any, X: Any, offset: Array | None) -> Array | None:
+def log_exposures(model: Saveable, X: FeatureBatch, offset: Array | None) -> Array | None:
     """All offsets of a model with a log link, shape (rows, targets). The baseline's flat rate needs them."""
     if getattr(task_of(model), "power", None) is None:
         return None
@@ -40,7 +39,7 @@ def log_exposures(model: Any, X: Any, offset: Array | None) -> Array | None:
 
 
 def counted_rows(
-    model: Any, y: Array, values: Array, weight: Array | None, offset: Array | None
+    model: Saveable, y: Array, values: Array, weight: Array | None, offset: Array | None
 ) -> Predicted:
     """The rows of positive weight, with their targets as the fit had them."""
     rows = slice(None) if weight is None else weight > 0
@@ -55,19 +54,16 @@ def counted_rows(
     )
 
 
-def _fitted_targets(model: Any) -> list[str]:
-    return list(map(str, remembered(model, "targets", list) or ()))
-
-
 def scoring_columns(
-    model: Any, file: TableFile, targets: list[str], weight: str | None
+    expected: Expected, file: TableFile, targets: list[str], weight: str | None
 ) -> tuple[list[str], str | None]:
     """The file's columns for the targets and the weight: those named, or else those of the fit."""
-    if not (targets := targets or _fitted_targets(model)):
+    targets = targets or list(map(str, expected.noted("targets", list)))
+    if not targets:
         raise ValueError("The model was saved from Python and does not name its target. Pass --target.")
     if weight is not None:
         (weight,) = file.find(weight)
-    elif (usual := remembered(model, "weight", str)) is not None:
+    elif usual := expected.noted("weight", str):
         try:
             (weight,) = file.find(usual)
         except ValueError:

@@ -1,18 +1,17 @@
 """What `stagewise fit` prints before and after the fit."""
 
-from typing import Any
-
 from stagewise.cli.reading import Reading
 from stagewise.cli.scores import counted_rows, log_exposures, predict_values, print_scores
 from stagewise.cli.terminal import print_table, say
-from stagewise.cli.training import Training
+from stagewise.cli.training import EvalSet, Training
 from stagewise.estimators.additive import AdditiveEstimator
+from stagewise.estimators.base import TableEstimator
 from stagewise.explain.terms import HEADINGS, cells
 from stagewise.runtime.notes import note
 from stagewise.tables.schema import listing
 
-_MOST_LINES = 100
-_STRONGEST = 10
+_MOST_LINES = 100  # more would scroll the task and the scores out of sight
+_STRONGEST = 10  # columns; the report lists the rest
 
 
 def describe(reading: Reading, loss: str | None, chosen: bool) -> None:
@@ -33,16 +32,15 @@ def describe(reading: Reading, loss: str | None, chosen: bool) -> None:
     say(line + (f" (--task {other} overrides this)." if chosen and reading.label_type is int else "."))
 
 
-def summarize(model: Any, training: Training, eval_set: Any) -> None:
+def summarize(model: TableEstimator, training: Training, eval_set: EvalSet | None) -> None:
     """Print the members, the held-out scores and the strongest features."""
     for sentence in model.notes_:
         note(sentence)
-    members = [(one.name, round(one.weight, 3), one.rounds, float(one.loss)) for one in model.members_]
     by_score = model.scoring not in (None, "loss")
-    if by_score:
-        members = [(*others, -loss) for *others, loss in members]  # type: ignore[misc]
+    sign = -1 if by_score else 1  # a fit minimises, so it holds a score with its sign changed
+    members = [(one.name, round(one.weight, 3), one.rounds, sign * float(one.loss)) for one in model.members_]
     print_table(("Member", "Weight", "Rounds", model.scoring if by_score else "Loss"), members)
-    _print_scores(model, eval_set)
+    _print_scores(model, eval_set, training.reading.roles.targets)
     if isinstance(model, AdditiveEstimator):
         print_table(HEADINGS, [cells(term) for term in list(model.terms_.values())[:_MOST_LINES]])
         return
@@ -53,12 +51,12 @@ def summarize(model: Any, training: Training, eval_set: Any) -> None:
         print_table(("Strongest features", "Importance"), strongest)
 
 
-def _print_scores(model: Any, eval_set: Any) -> None:
+def _print_scores(model: TableEstimator, eval_set: EvalSet | None, targets: list[str]) -> None:
     if eval_set is not None:
         X, y, weight, offset = eval_set
         rows = counted_rows(
             model, y, predict_values(model, X, offset), weight, log_exposures(model, X, offset)
         )
-        print_scores("Validation", model, model.task_.evaluate(rows))
+        print_scores("Validation", model.task_.evaluate(rows), targets)
     elif model.oof_evaluation_ is not None:
-        print_scores("Out of fold", model, model.oof_evaluation_)
+        print_scores("Out of fold", model.oof_evaluation_, targets)

@@ -1,64 +1,77 @@
 """What the commands add for survival models: the columns that say who had the event, and `--at`."""
 
 import math
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from stagewise.cli.answers import Answers
-from stagewise.cli.opening import remembered
+from stagewise.cli.applying import FeatureBatch
+from stagewise.cli.expected import Expected
+from stagewise.estimators.persistence import Saveable
 from stagewise.runtime.arrays import Array
 from stagewise.tasks.survival.task import Survival
 
 _MOST_TIMES = 1000
 
 
-def _is_survival(model: Any) -> bool:
+def _is_survival(model: Saveable) -> bool:
     return isinstance(getattr(model, "task_", None), Survival)
 
 
-def name_event_columns(model: Any, event: str | None, upper: str | None, entry: str | None) -> None:
-    """Put the columns that flags name in the place of those that a loaded model remembers from its fit."""
+def with_event_columns(
+    model: Saveable, expected: Expected, event: str | None, upper: str | None, entry: str | None
+) -> Expected:
+    """Return what is `expected`, with the columns that flags name in the place of those of the fit."""
     if not _is_survival(model):
         if event or upper or entry:
             raise ValueError(
                 f"--event, --upper and --entry need a survival model, not a {type(model).__name__}."
             )
-        return
+        return expected
     if not (event or upper):
-        event = remembered(model, "event", str)
-        upper = remembered(model, "upper", str)
+        event = expected.noted("event", str)
+        upper = expected.noted("upper", str)
     if not (event or upper):
         raise ValueError(
             "The model was saved from Python and does not name its columns. Pass --event or --upper."
         )
-    named = {"event": event, "upper": upper, "entry": entry or remembered(model, "entry", str)}
-    model.source_ = (getattr(model, "source_", None) or {}) | named
+    named = {"event": event, "upper": upper, "entry": entry or expected.noted("entry", str)}
+    return replace(expected, source={**expected.source, **named})
 
 
-def answers_for(model: Any, coverage: float | None, explain: bool, at: list[str] | None) -> Answers:
+def answers_for(
+    model: Saveable, expected: Expected, coverage: float | None, explain: bool, at: list[str] | None
+) -> Answers:
     """The columns that `stagewise predict` writes for this kind of model."""
     if _is_survival(model):
-        return SurvivalAnswers(model, coverage, explain, _read_times(at or []))
+        return SurvivalAnswers(model, expected, coverage, explain, _read_times(at or []))
     if at:
         raise ValueError(f"--at needs a survival model, not a {type(model).__name__}.")
-    return Answers(model, coverage, explain)
+    return Answers(model, expected, coverage, explain)
 
 
 class SurvivalAnswers(Answers):
     """The risk, the median time, and the chance of no event by each of the `times`, named as typed."""
 
-    def __init__(self, model: Any, coverage: float | None, explain: bool, times: dict[str, float]) -> None:
+    def __init__(
+        self,
+        model: Saveable,
+        expected: Expected,
+        coverage: float | None,
+        explain: bool,
+        times: dict[str, float],
+    ) -> None:
         if coverage is not None:
             raise ValueError("--interval does not apply to a survival model. --at gives probabilities.")
-        super().__init__(model, coverage, explain)
+        super().__init__(model, expected, coverage, explain)
         self.times = times
 
     @property
     def step(self) -> int:
         return max(1, super().step // (2 + len(self.times)))
 
-    def predictions(self, X: Any, extra: dict[str, Array]) -> dict[str, Array]:
+    def predictions(self, X: FeatureBatch, extra: dict[str, Array]) -> dict[str, Array]:
         task = self.model.task_
         risk = self.model.predict(X, **extra)
         if task.curves is None and not self.times:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stagewise.cli.expected import Expected
 from stagewise.cli.labelled import labelled_batches
 from stagewise.cli.reading import Reading, survey
 from stagewise.cli.roles import Roles, times
@@ -20,12 +20,17 @@ from stagewise.runtime.arrays import Array
 from stagewise.tables.schema import Schema, union
 from stagewise.tables.values import from_arrow, to_keys
 
+EvalSet = tuple[pa.Table, Array, Array | None, Array | None]
+"""X, y, the weights and the offsets."""
+
 
 class _Rows(Pieces):
     """Some columns of the rows to fit: from the spool or, if it has none, from the file."""
 
     def __init__(self, reading: Reading, spool: Spool, names: list[str]) -> None:
-        self.reading, self.spool, self.names = reading, spool, names
+        self.reading = reading
+        self.spool = spool
+        self.names = names
         self.shape = reading.rows, len(names)
 
     def __iter__(self) -> Iterator[pa.Table]:
@@ -49,6 +54,18 @@ class Training:
         pieces = self.X if isinstance(self.X, Pieces) else [self.X]
         return union(Schema.infer(piece, self.reading.categorical) for piece in pieces)
 
+    def expected(self) -> Expected:
+        """Say what the model will expect of a file, once it is fitted."""
+        reading = self.reading
+        roles = reading.roles
+        labels = reading.classes
+        if reading.task == "classification" and labels is None:  # several columns of labels
+            labels = np.arange(len(roles.targets))
+        positions = {role: reading.features.index(name) for role, name in roles.offset_columns.items()}
+        schema = self.schema()
+        assert schema is not None  # a file without rows has been refused
+        return Expected(schema, reading.source, OffsetColumns(**positions), labels)
+
 
 def load_training(file: TableFile, roles: Roles) -> Training:
     """Settle how the file is read, and take the columns that have a role into memory."""
@@ -61,25 +78,15 @@ def load_training(file: TableFile, roles: Roles) -> Training:
     return Training(reading, next(iter(X)) if small else X, **_vectors(reading, spool))
 
 
-def load_validation(
-    training: Training, file: TableFile
-) -> tuple[pa.Table, Array, Array | None, Array | None]:
-    """An `eval_set`, in memory, read as `stagewise evaluate` would read it."""
-    reading, roles = training.reading, training.reading.roles
-    several_labels = reading.task == "classification" and reading.classes is None
-    classes = np.arange(len(roles.targets)) if several_labels else reading.classes
-    columns = {role: reading.features.index(name) for role, name in roles.offset_columns.items()}
-    unfitted = SimpleNamespace(
-        schema_=training.schema(),
-        source_=reading.source,
-        classes_=classes,
-        offset_columns_=OffsetColumns(**columns),
-    )
-    targets, weight = file.find(*roles.targets), file.find(roles.weight)[0] if roles.weight else None
+def load_validation(training: Training, file: TableFile) -> EvalSet:
+    """Read an `eval_set` into memory, as `stagewise evaluate` would read it."""
+    roles = training.reading.roles
+    targets = file.find(*roles.targets)
+    weight = file.find(roles.weight)[0] if roles.weight else None
+    expected = training.expected()
     try:
-        X, *vectors = zip(
-            *labelled_batches(unfitted, file, targets, weight, roles.skip_unlabelled), strict=True
-        )
+        batches = labelled_batches(expected, file, targets, weight, roles.skip_unlabelled)
+        X, *vectors = zip(*batches, strict=True)
     except ValueError as error:
         raise ValueError(f"--validation: {error}") from None
     y, weights, offsets = (None if parts[0] is None else np.concatenate(parts) for parts in vectors)
@@ -103,7 +110,8 @@ def _vectors(reading: Reading, spool: Spool) -> dict[str, Any]:
     readers = {"y": reading.target, "sample_weight": roles.weights}
     names = [name for name in roles.apart if name != roles.group]
     vectors: dict[str, Any] = _collect(readers, _Rows(reading, spool, names), reading.rows)
-    y, classes = vectors["y"], reading.classes
+    y = vectors["y"]
+    classes = reading.classes
     if classes is not None:  # a byte or two a row, whatever the labels are
         vectors["y"] = pa.DictionaryArray.from_arrays(y[0], pa.array(classes))
     else:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
-from stagewise.fitting.digest import row_hashes, table_digest
+from stagewise.fitting.digest import TableDigest, row_hashes, table_digest
+from stagewise.fitting.out_of_fold import HeldOut
 from stagewise.inference.format1 import RowHashes, rounded_hashes
 from stagewise.learners.matrices import Matrix
 from stagewise.runtime.arrays import Array
@@ -32,17 +33,27 @@ class Assessment:
     flattering: bool = False
 
 
+class Assessable(Protocol):
+    """The fitted attributes that tell an estimator's training table from others, and score it."""
+
+    task_: Task
+    digest_: TableDigest
+    history_: dict[str, Array]
+    oof_evaluation_: Evaluation | None
+    held_out_: HeldOut | None
+
+
 def task_of(model: object) -> Task:
     """The task of any fitted estimator that predicts. A smoother of curves keeps none."""
     return getattr(model, "task_", None) or Regression()
 
 
-def hashes_for(model: Any, X: Matrix, y: Array) -> Array:
+def hashes_for(model: Assessable, X: Matrix, y: Array) -> Array:
     """Hash encoded rows and their targets as this model's fit did."""
     return row_hashes(X, y) if _stored_hashes(model) is None else rounded_hashes(X, y)
 
 
-def assess(model: Any, hashes: Array | None, predict: Callable[[], Predicted]) -> Assessment:
+def assess(model: Assessable, hashes: Array | None, predict: Callable[[], Predicted]) -> Assessment:
     """The out-of-fold scores if these are the `hashes_for` the training table; otherwise `predict`'s.
 
     `hashes` is None for an estimator that keeps no digest.
@@ -59,14 +70,14 @@ def assess(model: Any, hashes: Array | None, predict: Callable[[], Predicted]) -
     return _out_of_fold(model, model.oof_evaluation_, "This is the training table.")
 
 
-def stored_assessment(model: Any) -> Assessment | None:
+def stored_assessment(model: Assessable) -> Assessment | None:
     """The fit's own out-of-fold scores, if the model has them."""
     if model.oof_evaluation_ is None:
         return None
     return _out_of_fold(model, model.oof_evaluation_, "No targets were given, so these are the fit's scores.")
 
 
-def _out_of_fold(model: Any, evaluation: Evaluation, opening: str) -> Assessment:
+def _out_of_fold(model: Assessable, evaluation: Evaluation, opening: str) -> Assessment:
     total = model.digest_.rows
     which = f"All {total:,}" if evaluation.rows == total else f"{evaluation.rows:,} of the {total:,}"
     about = (
@@ -77,7 +88,7 @@ def _out_of_fold(model: Any, evaluation: Evaluation, opening: str) -> Assessment
     return Assessment(evaluation, "out-of-fold predictions", about, out_of_fold=True)
 
 
-def _on_training_rows(model: Any, rows: Predicted) -> Assessment:
+def _on_training_rows(model: Assessable, rows: Predicted) -> Assessment:
     about = (
         f"These are the {len(rows.values):,} rows that the model was fitted to, and it keeps no out-of-fold "
         "scores for them. The scores are not held out, and overstate how it does on new rows."
@@ -85,11 +96,13 @@ def _on_training_rows(model: Any, rows: Predicted) -> Assessment:
     return Assessment(task_of(model).evaluate(rows), "training rows", about, flattering=True)
 
 
-def _stored_hashes(model: Any) -> RowHashes | None:
+def _stored_hashes(model: Assessable) -> RowHashes | None:
     return getattr(model, "row_hashes_", None)
 
 
-def _assess_format_1(model: Any, stored_hashes: RowHashes, hashes: Array, rows: Predicted) -> Assessment:
+def _assess_format_1(
+    model: Assessable, stored_hashes: RowHashes, hashes: Array, rows: Predicted
+) -> Assessment:
     """Such a model has a hash and an out-of-fold score for each row, in place of the summaries."""
     places = stored_hashes.places(hashes)
     if places is None:

@@ -3,17 +3,28 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from stagewise.distributed import is_dask
 from stagewise.runtime.arrays import Array
+from stagewise.tasks.base import Task
 from stagewise.validation.inputs import check_weights
 from stagewise.validation.targets import read_target
 
 Method = TypeVar("Method", bound=Callable[..., Array])
 _ARRAY = np.ndarray
+
+
+class Scorable(Protocol):
+    """What scoring on a cluster needs of a fitted estimator."""
+
+    task_: Task
+
+    def predict(self, X: Any) -> Array: ...
+
+    def for_workers(self, n_jobs: int | None) -> "Scorable": ...
 
 
 def lazy_for_dask(method: Method) -> Method:
@@ -37,7 +48,7 @@ def lazy_for_dask(method: Method) -> Method:
     return dispatch  # type: ignore[return-value]
 
 
-def _judged(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Array:
+def _errors(model: Scorable, X: Any, y: Any, sample_weight: Any = None) -> Array:
     """Shape (rows, 3, targets): the weight, the truth, and how far the prediction is from it."""
     predicted = model.predict(X)
     truth = read_target(y, len(X))
@@ -52,13 +63,13 @@ def _judged(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Array:
     return np.array(parts, np.float64).transpose(2, 0, 1)
 
 
-def lazy_score(model: Any, X: Any, y: Any, sample_weight: Any) -> Any:
+def lazy_score(model: Scorable, X: Any, y: Any, sample_weight: Any) -> Any:
     """Accuracy or R², as scikit-learn defines them, as a Dask scalar. `float` computes it."""
     from stagewise.distributed.mapping import map_rows
 
     columns = {"X": X, "y": y, "sample_weight": sample_weight}
-    judged = map_rows(functools.partial(_judged, model.for_workers(n_jobs=1)), columns, "score")
-    weight, truth, miss = (judged[:, k] for k in range(3))
+    errors = map_rows(functools.partial(_errors, model.for_workers(n_jobs=1)), columns, "score")
+    weight, truth, miss = (errors[:, k] for k in range(3))
     mean = (weight * truth).sum(axis=0) / weight.sum(axis=0)
     if model.task_.discrete:
         return mean[0]

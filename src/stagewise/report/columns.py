@@ -1,9 +1,10 @@
 """How each column was read, as rows of a table."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from stagewise.estimators.base import TableEstimator
 from stagewise.report.numbers import spell_number
 from stagewise.report.rows import Table
 from stagewise.report.summaries import common_values, tail_means
@@ -29,18 +30,19 @@ def shortened(text: str, most: int = 40) -> str:
     return text if len(text) <= most else f"{text[: most - 7]}…{text[-6:]}"
 
 
-def describe_columns(model: Any, table: Table | None, in_file: dict[str, str]) -> list[ColumnRow]:
+def describe_columns(model: TableEstimator, table: Table | None, in_file: dict[str, str]) -> list[ColumnRow]:
     """The model's columns in order, or the strongest of too many; then the others of the fit's file."""
-    schema, importances, readings = model.schema_, model.feature_importances_, []
+    schema = model.schema_
+    importances = model.feature_importances_
+    readings = []
     for position in np.sort(np.argsort(-importances, kind="stable")[:MOST_COLUMNS]).tolist():
         column = schema.columns[position]
         x = None if table is None else table.feature(schema.first_features[position])
         if column.kind == "category" and not column.levels:  # unused, so every cell reads as missing
             x = None
         missing = "" if x is None else _share(np.isnan(x).mean())
-        kind = in_file.get(column.name) or column.kind + f", {len(column.levels):,} levels" * bool(
-            column.levels
-        )
+        levels = f", {len(column.levels):,} levels" if column.levels else ""
+        kind = in_file.get(column.name) or column.kind + levels
         readings.append(
             ColumnRow(column.name, kind, _values(column, x), missing, f"{importances[position]:.1%}")
         )
@@ -50,7 +52,9 @@ def describe_columns(model: Any, table: Table | None, in_file: dict[str, str]) -
 
 
 def _share(share: float) -> str:
-    return "none" if not share else "<0.1%" if share < 0.001 else f"{share:.1%}"
+    if not share:
+        return "none"
+    return "<0.1%" if share < 0.001 else f"{share:.1%}"
 
 
 def _values(column: Column, x: Array | None) -> str:

@@ -1,16 +1,20 @@
 """Partial dependence: how the mean prediction moves when one feature is set to each of some values."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from stagewise.estimators.base import TableEstimator
 from stagewise.report.rows import Table, predict_encoded
 from stagewise.report.summaries import common_values, local_means
 from stagewise.runtime.arrays import Array
 from stagewise.tables.columns import Column
 
-_FEATURES, _POINTS, _LEVELS = 6, 24, 12
-_ROWS, _CELLS = 200, 2**23
+_FEATURES = 6  # as many pictures as a reader takes in at once
+_POINTS = 24  # along a curve: enough for a picture a few inches wide
+_LEVELS = 12  # as many names as fit along its axis
+_ROWS = 200  # averaged at each point; every point uses the same rows, so their noise mostly cancels
+_CELLS = 2**23  # the varied rows of a wide table stay within 64 MB
 
 
 class Effect(NamedTuple):
@@ -22,13 +26,16 @@ class Effect(NamedTuple):
     means: Array
 
 
-def strongest_effects(model: Any, table: Table) -> list[Effect]:
-    schema, importances = model.schema_, model.feature_importances_
+def strongest_effects(model: TableEstimator, table: Table) -> list[Effect]:
+    schema = model.schema_
+    importances = model.feature_importances_
     rows = table.sample(int(np.clip(_CELLS // (_POINTS * table.X.shape[1]), 10, _ROWS)))
     sample = table.X[rows] if isinstance(table.X, np.ndarray) else table.X[rows].toarray()
-    wider, effects = table.sample(20_000), []
+    wider = table.sample(20_000)
+    effects = []
     for position in np.argsort(-importances, kind="stable")[: min(_FEATURES, np.count_nonzero(importances))]:
-        feature, column = _strongest_feature(model, position), schema.columns[position]
+        feature = _strongest_feature(model, position)
+        column = schema.columns[position]
         name = column.feature_names[feature - schema.first_features[position]]
         column = column if name == column.name else Column(name, "number")
         if len(grid := _grid(table.feature(feature, wider), column)) > 1:
@@ -36,7 +43,7 @@ def strongest_effects(model: Any, table: Table) -> list[Effect]:
     return effects
 
 
-def _strongest_feature(model: Any, position: int) -> int:
+def _strongest_feature(model: TableEstimator, position: int) -> int:
     """A date has several: its instant and its calendar parts."""
     features = np.flatnonzero(model.schema_.sources == position)
     gains = sum(group.forest.importances()[features] for group in model.model_.tree_groups())
@@ -60,7 +67,9 @@ def _grid(x: Array, column: Column) -> Array:
     return local_means(ordered, np.union1d(quantiles, np.searchsorted(ordered, steps)))
 
 
-def _means(model: Any, table: Table, rows: Array, sample: Array, feature: int, grid: Array) -> Array:
+def _means(
+    model: TableEstimator, table: Table, rows: Array, sample: Array, feature: int, grid: Array
+) -> Array:
     varied = np.tile(sample.astype(np.float64), (len(grid), 1))
     varied[:, feature] = np.repeat(grid, len(rows))
     offset = None if table.offset is None else table.offset[np.tile(rows, len(grid))]

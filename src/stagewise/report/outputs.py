@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from stagewise.estimators.base import TableEstimator
 from stagewise.report import pictures
 from stagewise.report.effects import Effect
 from stagewise.report.pictures import MOST_LINES, Picture, label, picture
@@ -27,7 +28,7 @@ class ConfusionTable(NamedTuple):
 class Outputs:
     """`names` are those of the predictions' columns, and `shown` are the ones that get a line."""
 
-    def __init__(self, model: Any, targets: Sequence[str], evaluation: Evaluation | None) -> None:
+    def __init__(self, model: TableEstimator, targets: Sequence[str], evaluation: Evaluation | None) -> None:
         task = model.task_
         self.model = model
         self.targets = list(targets)
@@ -98,7 +99,8 @@ class Outputs:
             sizes = np.max([np.ptp(means, axis=0) for means in curves], axis=0)
             curves = [(means - means.mean(axis=0)) / np.where(sizes > 0, sizes, 1) for means in curves]
             measure = "share of the largest effect"
-        ends, drawn = np.quantile(np.concatenate(curves), [0, 1]), []
+        ends = np.quantile(np.concatenate(curves), [0, 1])
+        drawn = []
         for one, means in zip(found, curves, strict=True):
             draw = partial(pictures.effect, one._replace(means=means), measure, ends)
             drawn.append(picture(f"The effect of {one.name}.", draw, 3.4, 2.7))
@@ -111,7 +113,7 @@ class Outputs:
         return f"predicted {self.targets[at if self.several and at else 0]}"
 
 
-def _commonest_classes(model: Any, evaluation: Evaluation | None) -> Array:
+def _commonest_classes(model: TableEstimator, evaluation: Evaluation | None) -> Array:
     if evaluation is None:
         return largest(model.model_.base, MOST_LINES)
     classes = np.array([bins.output for bins in evaluation.bins])

@@ -6,7 +6,9 @@ from importlib.resources import files
 from typing import Any
 
 import stagewise
+from stagewise.estimators.base import TableEstimator
 from stagewise.export.support import check_table_model
+from stagewise.inference.source import noted, source_of
 from stagewise.report import pictures
 from stagewise.report.columns import MOST_COLUMNS, describe_columns
 from stagewise.report.effects import strongest_effects
@@ -23,7 +25,7 @@ from stagewise.tasks.prediction_bins import MIN_ROWS
 
 
 def write_report(
-    model: Any,
+    model: TableEstimator,
     X: Any = None,
     y: Any = None,
     path: StrPath = "report.html",
@@ -51,26 +53,20 @@ def write_report(
         scratch.write_text(template.render(content, title=title), "utf-8", "backslashreplace")
 
 
-def _noted(model: Any, key: str, kind: type) -> Any:
-    """What `stagewise fit` noted about its file, or an empty value."""
-    source = getattr(model, "source_", None)
-    return source[key] if isinstance(source, dict) and isinstance(source.get(key), kind) else kind()
-
-
-def _target_names(model: Any, y: Any, given: Sequence[str] | None) -> list[str]:
+def _target_names(model: TableEstimator, y: Any, given: Sequence[str] | None) -> list[str]:
     count = model.task_.targets
     if given is not None:
         if len(given := [given] if isinstance(given, str) else list(given)) != count:
             raise ValueError(f"target_names has {len(given)} name(s), but the model has {count} target(s).")
         return list(map(str, given))
     own = getattr(y, "column_names", getattr(y, "columns", [getattr(y, "name", None)]))
-    for names in own, _noted(model, "targets", list):
+    for names in own, noted(source_of(model), "targets", list):
         if len(names) == count and all(isinstance(name, str) and name for name in names):
             return list(names)
     return ["target"] if count == 1 else [f"target {at}" for at in range(count)]
 
 
-def _content(model: Any, table: Table | None, targets: list[str]) -> dict[str, Any]:
+def _content(model: TableEstimator, table: Table | None, targets: list[str]) -> dict[str, Any]:
     """The template's variables."""
     too_few = table is not None and table.size < MIN_ROWS
     if too_few:
@@ -99,7 +95,7 @@ def _content(model: Any, table: Table | None, targets: list[str]) -> dict[str, A
         "importances": picture(_IMPORTANCES, partial(pictures.importances, model), 7, bars),
         "terms": terms,
         "effects": [] if table is None or terms else outputs.effects(strongest_effects(model, table)),
-        "columns": describe_columns(model, table, _noted(model, "readings", dict)),
+        "columns": describe_columns(model, table, noted(source_of(model), "readings", dict)),
         "most_columns": MOST_COLUMNS,
     }
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stagewise.estimators.base import TableEstimator
 from stagewise.report import plots
 from stagewise.report.columns import shortened
 from stagewise.report.effects import Effect
@@ -45,11 +46,9 @@ class Picture(NamedTuple):
 
 def picture(caption: str, draw: Callable[[Axes], Any], width: float = 4.8, height: float = 3.4) -> Picture:
     """Draw in our own style, whatever the user's settings, and without pyplot's windows."""
-    figures, style, file = (
-        require("matplotlib.figure", "report"),
-        require("matplotlib.style", "report"),
-        io.BytesIO(),
-    )
+    figures = require("matplotlib.figure", "report")
+    style = require("matplotlib.style", "report")
+    file = io.BytesIO()
     with _DRAWING, style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = figures.Figure((width, height), dpi=150)
@@ -71,15 +70,16 @@ def _make_room(ax: Axes) -> None:
     ax.figure.set_layout_engine(None)  # or saving would draw it twice
 
 
-def criterion(model: Any) -> str:
+def criterion(model: TableEstimator) -> str:
     """What the fit stopped on. Lower is better, so a score has its sign changed."""
     if model.scoring in (None, "loss"):
         return "loss"
     return f"−{model.scoring}".replace("−neg_", "") if isinstance(model.scoring, str) else "−score"
 
 
-def learning_curves(model: Any, ax: Axes) -> None:
-    rounds, marks = {member.name: member.rounds for member in model.members_}, []
+def learning_curves(model: TableEstimator, ax: Axes) -> None:
+    rounds = {member.name: member.rounds for member in model.members_}
+    marks = []
     curves = {name: curve for name, curve in model.history_.items() if len(curve)}
     for name, curve in curves.items():
         # After a warm start the curve covers the last fit only, and the member counts all rounds.
@@ -88,7 +88,8 @@ def learning_curves(model: Any, ax: Axes) -> None:
         ax.axvline(stop, color=marks[-1].get_color(), linestyle=":", linewidth=1)
         marks[-1].set_label(f"{name}: round {stop:,}")
     values = np.concatenate(list(curves.values()))
-    low, high = values.min(), max(np.quantile(values, 0.9), *(curve.min() for curve in curves.values()))
+    low = values.min()
+    high = max(np.quantile(values, 0.9), *(curve.min() for curve in curves.values()))
     if (
         len(values) > 50 and 0 < 2 * (high - low) < values.max() - low
     ):  # the first rounds would flatten the rest
@@ -121,7 +122,7 @@ def _means_with_spread(bins: PredictionBins, means: Array, ax: Axes) -> None:
     ax.locator_params(nbins=5)
 
 
-def importances(model: Any, ax: Axes) -> None:
+def importances(model: TableEstimator, ax: Axes) -> None:
     shown = np.argsort(-model.feature_importances_, kind="stable")[:20]
     names = [label(model.schema_.columns[position].name) for position in shown]
     plots.importances(model.feature_importances_[shown], names=names, ax=ax)
@@ -161,7 +162,8 @@ def effect(found: Effect, measure: str, ends: Array, ax: Axes) -> None:
 
 
 def _effect_of_levels(found: Effect, ax: Axes) -> None:
-    levels, places = found.column.levels or ("false", "true"), np.arange(len(found.grid))
+    levels = found.column.levels or ("false", "true")
+    places = np.arange(len(found.grid))
     ax.plot(found.means, places, "o", markersize=5)
     ax.set_yticks(places, ["(missing)" if np.isnan(x) else label(levels[int(x)], 20) for x in found.grid])
     ax.set_ylim(len(places) - 0.5, -0.5)
@@ -170,7 +172,8 @@ def _effect_of_levels(found: Effect, ax: Axes) -> None:
 
 
 def _effect_of_numbers(found: Effect, ax: Axes) -> None:
-    kind, grid = found.column.kind, found.grid
+    kind = found.column.kind
+    grid = found.grid
     dated = kind == "datetime" and -5e10 < grid[0] and grid[-1] < 2e11  # within Matplotlib's calendar
     ax.plot((grid * 1e3).astype("M8[ms]") if dated else grid, found.means, marker=".", markersize=4)
     ax.locator_params("y" if dated else "both", nbins=4)

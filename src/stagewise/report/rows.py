@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from stagewise.estimators.base import TableEstimator
 from stagewise.inference.assessment import Assessment, assess, hashes_for, stored_assessment
 from stagewise.learners.matrices import Matrix, take_rows
 from stagewise.runtime.arrays import Array
@@ -23,7 +24,7 @@ class Table:
     offset: Array | None
 
     @classmethod
-    def read(cls, model: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> "Table":
+    def read(cls, model: TableEstimator, X: Any, y: Any, sample_weight: Any, offset: Any) -> "Table":
         predictor = model.predictor()
         matrix = predictor.encode(X)
         size = matrix.shape[0]
@@ -55,12 +56,12 @@ class Table:
         return self.X[:, [number]].toarray()[rows, 0].astype(np.float64)
 
 
-def predict_encoded(model: Any, X: Matrix, offset: Array | None) -> Array:
+def predict_encoded(model: TableEstimator, X: Matrix, offset: Array | None) -> Array:
     """Values or probabilities, with a column for each."""
     return model.task_.value_columns(model.predictor().raw(X, offset))
 
 
-def assess_table(model: Any, table: Table | None) -> Assessment | None:
+def assess_table(model: TableEstimator, table: Table | None) -> Assessment | None:
     """The scores for a labelled table, or else those that the model stores."""
     if table is None or (y := table.y) is None:
         return stored_assessment(model)

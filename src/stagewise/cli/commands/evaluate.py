@@ -10,6 +10,7 @@ from stagewise.runtime.notes import note
 
 if TYPE_CHECKING:
     from stagewise.cli.labelled import Batch
+    from stagewise.estimators.persistence import Saveable
     from stagewise.runtime.arrays import Array
 
 Targets = Annotated[
@@ -33,7 +34,7 @@ def command(
     skip_unlabelled: Skip = False,
 ) -> None:
     """Score a saved model on a labelled table."""
-    from stagewise.cli.applying import load_predictor
+    from stagewise.cli.expected import load_predictor
     from stagewise.cli.labelled import labelled_batches
     from stagewise.cli.opening import open_for
     from stagewise.cli.scores import (
@@ -43,13 +44,13 @@ def command(
         print_scores,
         scoring_columns,
     )
-    from stagewise.cli.survival import name_event_columns
+    from stagewise.cli.survival import with_event_columns
     from stagewise.inference.assessment import assess
 
-    fitted = load_predictor(model, offset, exposure)
-    name_event_columns(fitted, event, upper, entry)
-    file = open_for(fitted, data, options)
-    targets, weight = scoring_columns(fitted, file, find_columns(file, target), weight)
+    fitted, expected = load_predictor(model, offset, exposure)
+    expected = with_event_columns(fitted, expected, event, upper, entry)
+    file = open_for(expected, data, options)
+    targets, weight = scoring_columns(expected, file, find_columns(file, target), weight)
     parts = [
         (
             batch.y,
@@ -58,12 +59,12 @@ def command(
             log_exposures(fitted, batch.X, batch.offset),
             _hashes(fitted, batch),
         )
-        for batch in labelled_batches(fitted, file, targets, weight, skip_unlabelled)
+        for batch in labelled_batches(expected, file, targets, weight, skip_unlabelled)
     ]
     *columns, hashes = map(joined, zip(*parts, strict=True))
     scored = assess(fitted, hashes, lambda: counted_rows(fitted, *columns))
     note(scored.about)
-    print_scores("Out of fold" if scored.out_of_fold else "Score", fitted, scored.evaluation, targets)
+    print_scores("Out of fold" if scored.out_of_fold else "Score", scored.evaluation, targets)
 
 
 def joined(parts: Any) -> Any:
@@ -73,7 +74,7 @@ def joined(parts: Any) -> Any:
     return None if parts[0] is None else np.concatenate(parts)
 
 
-def _hashes(model: Any, batch: "Batch") -> "Array | None":
+def _hashes(model: "Saveable", batch: "Batch") -> "Array | None":
     """Those of the rows that count, if the model can recognise its training table."""
     from stagewise.inference.assessment import hashes_for
 

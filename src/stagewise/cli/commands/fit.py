@@ -15,7 +15,8 @@ from stagewise.io.options import ReadOptions
 if TYPE_CHECKING:
     from stagewise.cli.roles import Roles
     from stagewise.cli.settings import Settings
-    from stagewise.cli.training import Training
+    from stagewise.cli.training import EvalSet, Training
+    from stagewise.estimators.base import TableEstimator
     from stagewise.io.files import TableFile
 
 
@@ -108,9 +109,9 @@ def command(
     if scheduler and (time or compact):
         raise ValueError("--time and --compact need all rows on one machine, so not --scheduler.")
     file = TableFile(data, options)
-    judging = validation and TableFile(validation, options)
+    validation_file = validation and TableFile(validation, options)
     output = output or _default_output(data)
-    _check_outputs(output, checkpoint, [*file.paths, *(judging.paths if judging else ())])
+    _check_outputs(output, checkpoint, [*file.paths, *(validation_file.paths if validation_file else ())])
     singles = {"weight": weight, "group": group, "time": time, "offset": offset, "exposure": exposure}
     named: dict[str, Any] = {role: file.find(name)[0] for role, name in singles.items() if name}
     roles = Roles(
@@ -123,7 +124,7 @@ def command(
     )
     with _loaded(file, roles, scheduler, threads) as training:
         describe(training.reading, settings.loss_name, chosen=roles.task is None)
-        eval_set = load_validation(training, judging) if judging else None
+        eval_set = load_validation(training, validation_file) if validation_file else None
         model = _fit(training, settings, eval_set, checkpoint)
         saved = model.compact(training.X) if compact else model
         saved.source_ = model.source_ = training.reading.source
@@ -179,7 +180,9 @@ def _loaded(
             yield training
 
 
-def _fit(training: "Training", settings: "Settings", eval_set: Any, checkpoint: Path | None) -> Any:
+def _fit(
+    training: "Training", settings: "Settings", eval_set: "EvalSet | None", checkpoint: Path | None
+) -> "TableEstimator":
     arguments = training.X, training.y, training.sample_weight, training.groups
     with progress() as callback:
         return settings.estimator(training.reading).fit(

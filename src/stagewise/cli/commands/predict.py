@@ -45,15 +45,16 @@ def command(
     exposure: Exposure = None,
 ) -> None:
     """Write a prediction for each row of a table, in order."""
-    from stagewise.cli.applying import load_predictor
+    from stagewise.cli.expected import load_predictor
     from stagewise.cli.opening import open_for
     from stagewise.cli.survival import answers_for
     from stagewise.io.writing import check_format, write_batches
 
     if output is not None:
         check_format(output)
-    answers = answers_for(load_predictor(model, offset, exposure), interval, explain, at)
-    file = open_for(answers.model, data, options, keep_empty=True)
+    fitted, expected = load_predictor(model, offset, exposure)
+    answers = answers_for(fitted, expected, interval, explain, at)
+    file = open_for(expected, data, options, keep_empty=True)
     check_output(output, model, *file.paths)
     write_batches(output, _batches(answers, file, find_columns(file, keep)))
     if output is not None:
@@ -67,9 +68,9 @@ def _batches(answers: "Answers", file: "TableFile", carried: list[str]) -> Itera
     from stagewise.cli.roles import Screen
     from stagewise.tables.schema import listing
 
-    roles = offset_roles(answers.model, file)
+    roles = offset_roles(answers.expected, file)
     screen = Screen(roles)
-    for X, raw in feature_batches(answers.model, file, carried, roles.numbers):
+    for X, raw in feature_batches(answers.expected, file, carried, roles.numbers):
         offset = None
         if roles.numbers:
             screen.keep(parsed := file.convert(raw.select(list(roles.numbers))))

@@ -22,6 +22,7 @@ from stagewise.cli.terminal import say
 from stagewise.io.options import ReadOptions
 
 if TYPE_CHECKING:
+    from stagewise.cli.expected import Expected
     from stagewise.io.files import TableFile
 
 
@@ -46,27 +47,28 @@ def command(
     title: Annotated[str | None, typer.Option(help="The page's heading.")] = None,
 ) -> None:
     """Write a report on a saved model, as one HTML file."""
-    from stagewise.cli.applying import load_predictor
+    from stagewise.cli.expected import load_predictor
     from stagewise.cli.opening import open_for
-    from stagewise.cli.survival import name_event_columns
+    from stagewise.cli.survival import with_event_columns
     from stagewise.export.support import check_table_model
 
-    output, rows = output or Path(f"{model.stem}.html"), {}
+    output = output or Path(f"{model.stem}.html")
     check_output(output, model)
     check_no_table(output)
-    fitted = load_predictor(model, offset, exposure)
+    fitted, expected = load_predictor(model, offset, exposure)
     check_table_model(fitted, "have a report")
+    rows = {}
     if data is not None:
-        name_event_columns(fitted, event, upper, entry)
-        file = open_for(fitted, data, options)
+        expected = with_event_columns(fitted, expected, event, upper, entry)
+        file = open_for(expected, data, options)
         check_output(output, *file.paths)
-        rows = _read(fitted, file, find_columns(file, target), weight, skip_unlabelled)
+        rows = _read(expected, file, find_columns(file, target), weight, skip_unlabelled)
     stagewise.write_report(fitted, path=output, title=title, **rows)
     say(f"Wrote the report to {output}")
 
 
 def _read(
-    model: Any, file: "TableFile", targets: list[str], weight: str | None, skip: bool
+    expected: "Expected", file: "TableFile", targets: list[str], weight: str | None, skip: bool
 ) -> dict[str, Any]:
     """The arguments of `write_report` that describe the rows."""
     import pyarrow as pa
@@ -74,8 +76,8 @@ def _read(
     from stagewise.cli.labelled import labelled_batches
     from stagewise.cli.scores import scoring_columns
 
-    targets, weight = scoring_columns(model, file, targets, weight)
-    batches = list(labelled_batches(model, file, targets, weight, skip))
+    targets, weight = scoring_columns(expected, file, targets, weight)
+    batches = list(labelled_batches(expected, file, targets, weight, skip))
     X = pa.concat_tables([batch.X for batch in batches], promote_options="permissive")
     fields = {"y": "y", "sample_weight": "weight", "offset": "offset"}
     rows = {name: joined([getattr(batch, field) for batch in batches]) for name, field in fields.items()}
