@@ -21,9 +21,13 @@ if TYPE_CHECKING:
     from stagewise.estimators.pursuit import MatchingPursuit as MatchingPursuit
     from stagewise.estimators.ranking import GradientBoostingRanker as GradientBoostingRanker
     from stagewise.estimators.ranking import StagewiseRanker as StagewiseRanker
+    from stagewise.estimators.survival import AdditiveSurvival as AdditiveSurvival
+    from stagewise.estimators.survival import GradientBoostingSurvival as GradientBoostingSurvival
+    from stagewise.estimators.survival import StagewiseSurvival as StagewiseSurvival
     from stagewise.export.onnx import to_onnx as to_onnx
     from stagewise.report import plots as plots
     from stagewise.report.page import write_report as write_report
+    from stagewise.tasks.survival.metrics import concordance_index as concordance_index
 
 __version__ = "0.1.0"
 
@@ -33,21 +37,25 @@ _ESTIMATORS = {
     "AdaBoostRegressor": "adaboost",
     "AdditiveClassifier": "additive",
     "AdditiveRegressor": "additive",
+    "AdditiveSurvival": "survival",
     "BoostedDensity": "density",
     "GradientBoostingClassifier": "gradient",
     "GradientBoostingRanker": "ranking",
     "GradientBoostingRegressor": "gradient",
+    "GradientBoostingSurvival": "survival",
     "KernelBoostRegressor": "kernel",
     "LSBoostRegressor": "lsboost",
     "MatchingPursuit": "pursuit",
     "StagewiseClassifier": "default",
     "StagewiseRanker": "ranking",
     "StagewiseRegressor": "default",
+    "StagewiseSurvival": "survival",
     "denoise": "denoising",
     "load": "persistence",
 }
 _HOMES = {name: f"estimators.{module}" for name, module in _ESTIMATORS.items()}
 _HOMES |= {"to_onnx": "export.onnx", "write_report": "report.page"}
+_HOMES |= {"concordance_index": "tasks.survival.metrics"}
 _MODULES = {"theory": "theory", "plots": "report.plots"}
 
 __all__ = [*_HOMES, "theory"]

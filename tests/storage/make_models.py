@@ -38,6 +38,9 @@ def outputs(model, X):
     for method in "predict", "predict_proba", "predict_interval", "predict_set", "explain", "pdf", "cdf":
         if hasattr(model, method) and (getattr(model, "calibration_", True) or "predict_" not in method):
             found[method] = np.asarray(getattr(model, method)(X[:8])).tolist()
+    if hasattr(model, "predict_survival"):
+        found["predict_survival"] = model.predict_survival(X[:8], [0.2, 1, 50]).tolist()
+        found["predict_median"] = model.predict_median(X[:8]).tolist()
     if hasattr(model, "oof_prediction_"):
         found["oof_prediction_"] = model.oof_prediction_[:8].tolist()
     return found
@@ -56,6 +59,9 @@ def fits(tables, y):
     k = np.arange(len(y))
     hours = tables["zoned"]["moment"].dt.hour.to_numpy()
     by_clock = 3 * tables["line"][:, 0] + np.sin(hours / 24 * 2 * np.pi) + np.sin(k % 20 * 1.7) + y / 20
+    times = np.exp(-y / 4 + np.sin(k * 2.3))
+    exits = {"time": times, "event": k % 4 > 0}
+    visits = {"lower": np.floor(times), "upper": np.where(k % 4, np.floor(times) + 1, np.inf)}
     return {
         "StagewiseRegressor": (sw.StagewiseRegressor(cv=2), "table", y),
         "StagewiseRegressor-zoned": (sw.StagewiseRegressor(cv=2), "zoned", by_clock),
@@ -78,6 +84,9 @@ def fits(tables, y):
         ),
         "AdditiveRegressor": (sw.AdditiveRegressor(cv=2, pairs=[("a", "b"), ("shop", "kind")]), "table", y),
         "AdditiveClassifier": (sw.AdditiveClassifier(cv=2, pairs=0), "table", labels),
+        "StagewiseSurvival": (sw.StagewiseSurvival(cv=2), "numbers", exits),
+        "GradientBoostingSurvival": (sw.GradientBoostingSurvival(**small, cv=2), "table", visits),
+        "AdditiveSurvival": (sw.AdditiveSurvival(cv=2, pairs=0), "table", exits | {"entry": times / 9}),
         "AdaBoostRegressor": (sw.AdaBoostRegressor(**few), "numbers", y),
         "AdaBoostClassifier": (sw.AdaBoostClassifier(**few), "table", labels),
         "AdaBoostClassifier-signs": (sw.AdaBoostClassifier("experts", **few), "numbers", y > 1),

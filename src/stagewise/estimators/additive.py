@@ -101,7 +101,11 @@ class AdditiveEstimator(TableEstimator):
             f"{type(self).__name__}: {len(terms):,} term(s), in {used:,} of {self.schema_.width:,} column(s)",
             f"Link {self.task_.link}, intercept {intercepts}",
         ]
-        return summarize(heading, terms)
+        return summarize(heading, terms, self.further_tables())
+
+    def further_tables(self) -> list[list[tuple[str, ...]]]:
+        """Return the tables that this task adds to a summary, as rows of text under a row of headings."""
+        return []
 
     def rating_table(self, path: StrPath | None = None, tolerance: float | None = None) -> "RatingTable":
         """Return a base and an entry for each band, level and cell; and write them to `path`, if given.

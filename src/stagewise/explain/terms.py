@@ -138,12 +138,19 @@ def cells(term: AdditiveTerm) -> tuple[str, ...]:
     return name, term.shape, f"{term.size:.3g}", freedom, f"{term.selection_frequency:.0%}"
 
 
-def summarize(heading: Sequence[str], terms: Sequence[AdditiveTerm]) -> Summary:
-    """Return some lines, and under them a table of the terms."""
-    rows = [HEADINGS, *map(cells, terms)]
+def summarize(
+    heading: Sequence[str], terms: Sequence[AdditiveTerm], tables: Sequence[Sequence[tuple[str, ...]]] = ()
+) -> Summary:
+    """Return some lines, and under them a table of the terms and any further `tables`."""
+    described = _aligned([HEADINGS, *map(cells, terms)]) if terms else "No column has an effect."
+    return Summary("\n\n".join(["\n".join(heading), described, *map(_aligned, tables)]))
+
+
+def _aligned(rows: Sequence[tuple[str, ...]]) -> str:
+    """Lay out a table whose first two columns are words, and the others numbers."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, "<<>>>", widths, strict=True))
+    sides = "<<".ljust(len(widths), ">")
+    return "\n".join(
+        "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths, strict=True))
         for row in rows
-    ]
-    return Summary("\n".join([*heading, "", *(lines if terms else ["No column has an effect."])]))
+    )

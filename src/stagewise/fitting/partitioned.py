@@ -61,12 +61,23 @@ class _Partitions(Pieces):
 def _data(shares: list[LocalRows], peers: Peers) -> FitArguments:
     rows, *validation = shares
     X = _Partitions(rows.pieces["X"], (len(rows.numbers), rows.blanks["X"].shape[1]))
-    columns: dict[str, Any] = {name: rows.vector(name) for name in _TRAINING[1:]}
+    columns: dict[str, Any] = {name: rows.vector(name) for name in _TRAINING[2:]}
+    columns["y"] = _targets(rows, "y")
     data = FitArguments(X, **columns, numbers=rows.numbers, peers=peers)
     for share in validation:
-        eval_set = EvalSet(share.whole(_VALIDATION[0]), *map(share.vector, _VALIDATION[1:]))
+        eval_set = EvalSet(
+            share.whole(_VALIDATION[0]),
+            _targets(share, _VALIDATION[1]),
+            *map(share.vector, _VALIDATION[2:]),
+        )
         data = replace(data, eval_set=eval_set, eval_numbers=share.numbers)
     return data
+
+
+def _targets(rows: LocalRows, name: str) -> Any:
+    """A dataframe of several columns stays one, since their names can say what they are."""
+    several = len(getattr(rows.blanks.get(name), "columns", ())) > 1
+    return rows.whole(name) if several else rows.vector(name)
 
 
 def _learn_on_worker(

@@ -46,6 +46,17 @@ class Task(ABC):
     by_group: ClassVar[bool] = False
     """Whether its metrics compare the rows of a group, so that `evaluate` needs `Predicted.groups`."""
 
+    def read(self, y: object, rows: int) -> Array:
+        """A user's targets for a fitted model, as `encode` takes them."""
+        target = read_target(y, rows)
+        if (columns := 1 if target.ndim == 1 else target.shape[1]) != self.targets:
+            raise ValueError(f"y has {columns} column(s), but the model has {self.targets} target(s).")
+        return target
+
+    def outcomes(self, y: Array) -> Array:
+        """The rows of encoded targets that no feature should give away."""
+        return y
+
     @abstractmethod
     def encode(self, target: Array, name: str = "y") -> Array:
         """The user's targets as the loss takes them. `name` is for messages."""

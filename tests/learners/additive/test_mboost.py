@@ -16,9 +16,11 @@ from stagewise.learners.additive.effects import line_moments
 from stagewise.learners.additive.knots import locate
 from stagewise.learners.additive.sweeps import slot_sums
 from stagewise.learners.additive.workspace import Workspace
+from stagewise.losses.base import RowInfo
 from stagewise.losses.logistic import LogisticLoss
 from stagewise.losses.poisson import PoissonLoss
 from stagewise.losses.squared import SquaredError
+from stagewise.losses.survival.cox import CoxLoss
 
 PATHS = json.loads(Path(__file__).with_name("mboost_paths.json").read_text())
 
@@ -89,5 +91,18 @@ def test_path_is_that_of_mboost(model, fit_term, family):
     run = Run(loss, BestTerm(fit_term), y[None], np.full((1, 200), start(y)), step=0.1)
     boost([run], 100)
     expected = PATHS[f"{model} {family}"]
+    assert [weak[0] for weak, _ in run.stages] == expected["selected"]
+    np.testing.assert_allclose(run.scores[0, :20], expected["fitted"], atol=1e-8)
+
+
+def test_cox_path_is_that_of_mboost():
+    happens = -20 * np.log(u(23)) / np.exp(ETA)
+    leaves = 40 * u(29)
+    time = np.ceil(np.minimum(happens, leaves))
+    y = np.array([time, happens <= leaves, np.zeros(200), time])
+    loss = CoxLoss().bind(RowInfo(y, np.ones(200)))
+    run = Run(loss, BestTerm(fit_line), y, np.zeros((1, 200)), step=0.1)
+    boost([run], 100)
+    expected = PATHS["glmboost cox"]
     assert [weak[0] for weak, _ in run.stages] == expected["selected"]
     np.testing.assert_allclose(run.scores[0, :20], expected["fitted"], atol=1e-8)

@@ -27,6 +27,8 @@ def command() -> None:
     _run_default_models(X, y)
     _run_tree_models(X, y)
     _use(stagewise.AdditiveRegressor(), np.hstack([X, X**2, X**3]), y)  # wide enough to screen pairs
+    times = np.rec.fromarrays([X[:, 3] < 1, np.exp(y)], names=["event", "time"])
+    _use(stagewise.GradientBoostingSurvival(n_estimators=_ROUNDS), X, times)
     if unsaved := unsaved_kernels():
         raise OSError(
             f"{len(unsaved)} compiled kernels could not be saved. Set NUMBA_CACHE_DIR to a writable folder."

@@ -22,6 +22,9 @@ _LEAST_EVIDENCE = 4.5  # in log likelihood: three standard errors
 class Curves(ABC):
     """A survival curve for every score."""
 
+    slope: float
+    """What the scores are multiplied by, to be as sharp as held-out rows bear out."""
+
     @abstractmethod
     def cumulative_hazard(self, scores: Array, times: Array) -> Array:
         """Minus the log of the chance of no event up to and including a time. The arguments broadcast."""

@@ -54,7 +54,7 @@ class Survival(Task):
     curves: Curves | None = None
 
     link = "identity"
-    targets = 4
+    targets = 1
 
     def __post_init__(self) -> None:
         if not (
@@ -63,6 +63,13 @@ class Survival(Task):
             and isinstance(self.curves, Curves | None)
         ):
             raise ValueError("the survival task is not valid")
+
+    def read(self, y: object, rows: int) -> Array:
+        return read_times(y, rows)
+
+    def outcomes(self, y: Array) -> Array:
+        """The times and the events. An entry is known beforehand."""
+        return y[:2]
 
     def encode(self, target: Array, name: str = "y") -> Array:
         y = encode_times(target, name)
