@@ -14,6 +14,7 @@ from stagewise.learners.matrices import Matrix, is_sparse, take_rows
 from stagewise.losses.imitation import ImitationLoss
 from stagewise.models.derived import DerivedFeatures
 from stagewise.models.model import Model
+from stagewise.models.trend import Trend
 from stagewise.runtime.arrays import Array
 
 # These bound the memory and the time.
@@ -29,8 +30,11 @@ def distil(
 ) -> FitResult:
     """Boost trees on the teacher's scores for rows of X and, if those are few, for rows made from them.
 
-    The student keeps the teacher's statistics for the categories that are too large to split directly.
+    The student keeps the teacher's statistics for the categories that are too large to split directly,
+    and its trends, since trees cannot imitate those.
     """
+    trends = tuple(one for one in teacher.components if isinstance(one, Trend))
+    teacher = replace(teacher, components=tuple(one for one in teacher.components if one not in trends))
     X = _lessons(X, recipe.settings.seed)
     scores = teacher.raw(X, threads)
     if not is_sparse(X):  # the student must not take up a column that the teacher left alone, such as an id
@@ -45,6 +49,7 @@ def distil(
         recipe = replace(recipe, settings=derived.constrained(recipe.settings))
     dataset = Dataset(X, level_counts, scores, ImitationLoss(link), RowNumbers.local(X.shape[0])).started()
     result = fit_ensemble(Folds.of_all_rows(dataset), recipe, FitControl(threads))
+    result = replace(result, model=replace(result.model, components=(*trends, *result.model.components)))
     if not derived.statistics:
         return result
     model = replace(result.model, width=teacher.width, derived=derived)

@@ -42,6 +42,8 @@ class Dataset:
     """If the loss couples the rows of a group: those of the validation rows, with keys of their own."""
     identifiers: tuple[int, ...] = ()
     """The features that look like ids. Rows that differ only in those are duplicates."""
+    times: Array | None = None
+    """Each training row's time, if the user has named the order of the rows."""
     base: Array = field(default_factory=lambda: np.empty(0))
     """The constant scores that boosting starts from."""
 

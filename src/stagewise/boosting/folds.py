@@ -162,6 +162,9 @@ class Folds:
         """Whether every fold holds out training rows that come after all those that it trains on."""
         if not self.holds_training_rows or self.dataset.on_cluster:
             return False
+        times = self.dataset.times
+        if times is not None:
+            return all(len(fold.held) and times[fold.train].max() <= times[fold.held].min() for fold in self)
         return all(len(fold.held) and not fold.train[fold.held[0] :].any() for fold in self)
 
     def mean_by_row(self, scores: Array) -> tuple[Array, Array]:

@@ -27,6 +27,7 @@ from stagewise.fitting.pruning import prune
 from stagewise.fitting.rows import TrainingRows, read_rows
 from stagewise.fitting.scorers import held_out_scorer
 from stagewise.fitting.screening import Screened, screen
+from stagewise.fitting.time import order_notes, settle_time
 from stagewise.fitting.watching import watching
 from stagewise.inference.format1 import RowHashes
 from stagewise.inference.lazy import lazy_for_dask
@@ -39,6 +40,9 @@ from stagewise.runtime.threads import thread_count
 from stagewise.tables.schema import Schema
 from stagewise.tasks.base import Calibration, Task, TaskSpec, by_row
 from stagewise.tasks.evaluation import Evaluation
+from stagewise.temporal.scores import TimeScores
+from stagewise.temporal.study import SHARE_BEFORE_STUDY, study_time
+from stagewise.validation.constraints import tree_constraints
 from stagewise.validation.inputs import check_choice, check_integer, check_number, seed_of
 
 if TYPE_CHECKING:
@@ -58,6 +62,7 @@ _SAVED_TYPES: dict[str, Any] = {
     "offset_columns_": OffsetColumns,
     "digest_": TableDigest,
     "oof_evaluation_": Evaluation | None,
+    "time_scores_": TimeScores | None,
 }
 _UNSAVED_TYPES: dict[str, Any] = {"held_out_": HeldOut | None, "row_hashes_": RowHashes | None}
 _FLOATS = {np.dtype(np.float32), np.dtype(np.float64)}
@@ -76,6 +81,7 @@ class TableEstimator(Saveable, ABC):
     monotonic_cst: Any = None
     interaction_cst: Any = None
     categorical_features: Any = None
+    time: str | int | None = None
     exposure: str | int | None = None
     offset: str | int | None = None
     handle_unknown: str = "missing"
@@ -85,6 +91,7 @@ class TableEstimator(Saveable, ABC):
 
     _saved = (*Saveable._saved, *_SAVED_TYPES)
     _unsaved = tuple(_UNSAVED_TYPES)
+    _studies_time = False  # whether a fit with a time or a date is checked forward, and may get a trend
 
     if TYPE_CHECKING:
 
@@ -101,6 +108,7 @@ class TableEstimator(Saveable, ABC):
             self.offset_columns_: OffsetColumns
             self.digest_: TableDigest
             self.oof_evaluation_: Evaluation | None
+            self.time_scores_: TimeScores | None
             self.held_out_: HeldOut | None
             self.n_features_in_: int
 
@@ -158,6 +166,7 @@ class TableEstimator(Saveable, ABC):
         offset_columns = find_offset_columns(schema, self.exposure, self.offset)
         given = training.dataset(schema, type(self).__name__)
         dataset = separate_offsets(given, schema, offset_columns)
+        dataset, time = settle_time(self.time, self._studies_time, schema, dataset, training)
         scorer = self._scorer(training, dataset, schema)
 
         # 2. Leave out rare levels and idle ids.
@@ -166,17 +175,27 @@ class TableEstimator(Saveable, ABC):
         # 3. Choose the folds.
         cv = CrossValidation(training, self.cv, scorer, seed)
         folds, fold_notes = cv.folds(screened.dataset, self._fold_counts(dataset))
+        fold_notes += order_notes(self.cv, schema, dataset)
 
         # 4. Boost.
         checkpoint = opener(data_fingerprint(screened.dataset)) if opener else None
         control = FitControl(threads, Callbacks(callbacks), deadline, checkpoint, arguments.peers)
-        result = self._boost(folds, screened.schema, task, seed, control)
+        boosting = control if time is None else control.share_of_time(SHARE_BEFORE_STUDY)
+        result = self._boost(folds, screened.schema, task, seed, boosting)
 
-        # 5. Calibrate on the out-of-fold scores.
-        calibration = None
-        if folds.total:
+        # 5. Calibrate on the out-of-fold scores, and check forward in time.
+        def calibrate(result: FitResult) -> tuple[FitResult, Calibration | None]:
+            if not result.folds.total:
+                return result, None
             result = task.corrected(result, given.weights, self._stops_itself, threads)
-            calibration = task.calibrate(result, threads)
+            return result, task.calibrate(result, threads)
+
+        time_scores = None
+        if time is None:
+            result, calibration = calibrate(result)
+        else:
+            constraints = tree_constraints(self.monotonic_cst, self.interaction_cst, schema, seed)
+            result, calibration, time_scores = study_time(result, time, task, calibrate, constraints, control)
         task = task.completed(result, threads)
         held_out, held_out_notes = gather_held_out(result, training)
 
@@ -196,6 +215,7 @@ class TableEstimator(Saveable, ABC):
             "offset_columns_": offset_columns,
             "digest_": table_digest(row_hashes(X, dataset.y[:, : X.shape[0]])[: dataset.size], dataset.peers),
             "oof_evaluation_": evaluate_out_of_fold(task, result, given.weights),
+            "time_scores_": time_scores,
             "held_out_": held_out,
         }
 

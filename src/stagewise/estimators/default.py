@@ -16,10 +16,9 @@ from stagewise.estimators.base import TableEstimator
 from stagewise.estimators.gradient import GradientBoostingClassifier, GradientBoostingRegressor
 from stagewise.estimators.tabular import TableClassifier, TableRegressor
 from stagewise.features.seasons import date_features
-from stagewise.learners.trees.setup import TreeSettings
 from stagewise.tables.schema import Schema
 from stagewise.tasks.base import Task
-from stagewise.validation.constraints import interaction_sets, monotone_directions
+from stagewise.validation.constraints import tree_constraints
 
 
 def boost_blend(
@@ -32,9 +31,7 @@ def boost_blend(
     extra_members: Sequence[Member] = (),
 ) -> FitResult:
     """Fit the default model under an estimator's constraints."""
-    directions, barred = monotone_directions(estimator.monotonic_cst, schema)
-    sets = interaction_sets(estimator.interaction_cst, schema, barred)
-    constraints = TreeSettings(monotone=directions, interactions=sets, seed=seed)
+    constraints = tree_constraints(estimator.monotonic_cst, estimator.interaction_cst, schema, seed)
     settings = BlendSettings(constraints, date_features(schema), extra_members=extra_members)
     # A scorer of the user's own may need all targets at once.
     if task.targets > 1 and not callable(estimator.scoring):
@@ -53,6 +50,7 @@ class StagewiseRegressor(TableRegressor):
 
     time_limit: float | None = None
 
+    _studies_time = True
     _boost = boost_blend
 
     def _fold_counts(self, dataset: Dataset) -> tuple[int, int]:
@@ -77,6 +75,7 @@ class StagewiseClassifier(TableClassifier):
 
     time_limit: float | None = None
 
+    _studies_time = True
     _boost = boost_blend
 
     def _fold_counts(self, dataset: Dataset) -> tuple[int, int]:

@@ -185,7 +185,7 @@ class BaseGradientBoosting(TableEstimator):
         inherited = {name: value for name, value in vars(teacher).items() if name in cls._saved}
         own = result_attributes(replace(result, model=model), schema)
         student._replace_fitted(
-            inherited | own | dict.fromkeys(["held_out_", "calibration_", "oof_evaluation_"])
+            inherited | own | dict.fromkeys(["held_out_", "calibration_", "oof_evaluation_", "time_scores_"])
         )
         return student
 

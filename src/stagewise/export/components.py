@@ -10,6 +10,7 @@ from stagewise.export.graph import Graph, Value
 from stagewise.export.links import inverse_link
 from stagewise.export.smoother import smoother_scores
 from stagewise.export.trees import forest_scores
+from stagewise.export.trend import trend_scores
 from stagewise.losses.links import INVERSE
 from stagewise.models.additive import AdditiveTerms
 from stagewise.models.component import Component
@@ -18,6 +19,7 @@ from stagewise.models.model import Model
 from stagewise.models.smoother import KernelSmoother
 from stagewise.models.submodel import Submodel
 from stagewise.models.trees import TreeComponent
+from stagewise.models.trend import Trend
 from stagewise.runtime.arrays import Array
 
 
@@ -46,6 +48,11 @@ def _submodel(component: Submodel, features: Features) -> Value:
 @scores_of.register
 def _additive(component: AdditiveTerms, features: Features) -> Value:
     return additive_scores(features, component)
+
+
+@scores_of.register
+def _trend(component: Trend, features: Features) -> Value:
+    return trend_scores(features, component)
 
 
 def model_scores(model: Model, features: Features) -> Value:

@@ -1,13 +1,15 @@
 """Deciding whether the time of year may be a feature."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from stagewise.boosting.dataset import Dataset
 from stagewise.boosting.folds import Fold, Folds, whole
+from stagewise.boosting.residuals import working_residuals
 from stagewise.learners.matrices import take_columns
+from stagewise.runtime.arrays import Array
 from stagewise.tables.calendar import CALENDAR_PARTS
 from stagewise.tables.schema import Schema
 
@@ -65,6 +67,31 @@ def false_seasons(
     later = np.flatnonzero(instants >= cut)
     train = whole(dataset).train
     train[later] = False
-    with_seasons, without = later_losses(Folds(dataset, [Fold(train, later)]), date.annual)
+    years = np.nan_to_num((instants.clip(first, last) - cut) / _YEAR)
+    with_seasons, without = later_losses(Folds(_detrended(dataset, years), [Fold(train, later)]), date.annual)
     bar = _BAR_FOR_FEW_YEARS if last - first < _YEARS_TO_TRUST * _YEAR else _BAR_FOR_MANY_YEARS
     return with_seasons >= without + (bar - 1) * abs(without)
+
+
+def _detrended(dataset: Dataset, years: Array) -> Dataset:
+    """The dataset with a straight line through the training rows' `years` in its offset.
+
+    Growth would hide a true season: a model that stays at the last year's final level then beats one that
+    repeats that year, whatever its shape.
+    """
+    if dataset.loss.scope != "row":
+        return dataset
+    rows = dataset.rows
+    chosen = rows.sample(_PROFILED_ROWS)
+    scores = rows.gather_columns(dataset.start_scores(), chosen)
+    steps, curvatures = working_residuals(dataset.loss, rows.gather_columns(dataset.y, chosen), scores)
+    weight = curvatures * rows.gather(dataset.weights, chosen)
+    sample = rows.gather(years, chosen)
+    middle = (weight * sample).sum(axis=1, keepdims=True) / weight.sum(axis=1, keepdims=True)
+    lever = sample - middle
+    slopes = (weight * lever * steps).sum(axis=1) / (weight * lever**2).sum(axis=1)
+    offset = (
+        np.zeros((dataset.outputs, dataset.X.shape[0])) if dataset.offset is None else dataset.offset.copy()
+    )
+    offset[:, : dataset.size] += slopes[:, None] * (years - middle)
+    return replace(dataset, offset=offset)

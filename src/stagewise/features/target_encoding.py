@@ -86,7 +86,10 @@ class CrossFitter:
         count, dataset = _PARTS_IN_TIME if self.in_time else _PARTS, self.dataset
         if number not in self._parts:
             part = np.zeros(len(fold.train), np.int16)
-            if self.in_time:
+            if self.in_time and dataset.times is not None:  # rows of one instant share a part
+                times = dataset.times[fold.train]
+                part[fold.train] = np.searchsorted(np.sort(times), times) * count // len(times)
+            elif self.in_time:
                 part[fold.train] = np.arange(fold.train.sum()) * count // fold.train.sum()
             else:  # not stratified, which would tie a part's statistics to its own labels
                 part[: dataset.size] = deal(dataset, count, self.seed + 1 + number, stratified=False).clip(

@@ -12,6 +12,8 @@ class Pieces:
     """A table that is read a piece at a time, and can be read again. Subclasses define `__iter__`."""
 
     shape: tuple[int, int]
+    times: Array | None = None
+    """Each row's time, if the rows have an order that is not among their columns."""
 
     def __iter__(self) -> Iterator[Any]:
         """Yield the pieces in order, each a table of any kind that `Schema` takes."""

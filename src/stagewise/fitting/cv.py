@@ -15,7 +15,10 @@ from stagewise.fitting.given import concatenate_tables
 from stagewise.fitting.rows import TrainingRows
 from stagewise.fitting.scope import check_whole_groups
 from stagewise.storage.intervals import intervals_as_text
+from stagewise.temporal.folds import forward_folds
 from stagewise.validation.inputs import check_integer, column
+
+_MOST_HELD_IN_TIME = 0.5  # folds that train on less than half would choose rounds for a much smaller table
 
 
 @dataclass(frozen=True)
@@ -46,12 +49,15 @@ class CrossValidation:
         return Folds(dataset, folds or [whole(dataset)], self.scorer), notes
 
     def _split(self, dataset: Dataset, parts: int, count: int) -> list[Fold]:
-        if self.cv is None:
-            return dealt_folds(dataset, parts, count, self.seed)
         if isinstance(self.cv, int | np.integer):
-            count = check_integer("cv", self.cv, 2, 1000)
-            return dealt_folds(dataset, count, count, self.seed)
-        return self._given(dataset)
+            parts = count = check_integer("cv", self.cv, 2, 1000)
+        elif self.cv is not None:
+            return self._given(dataset)
+        if dataset.times is None:
+            return dealt_folds(dataset, parts, count, self.seed)
+        if folds := forward_folds(dataset.times, count, min(count / parts, _MOST_HELD_IN_TIME)):
+            return folds
+        raise ValueError("The time column has the same value in every row, so no later rows can be held out.")
 
     def _given(self, dataset: Dataset) -> list[Fold]:
         training = self.training

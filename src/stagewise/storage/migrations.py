@@ -218,3 +218,11 @@ def _list_components(old: RawRecord) -> RawRecord:
         "floor": None,
     }
     return RawRecord("model", fields)
+
+
+@upgrades("estimator")
+def _add_time_scores(old: RawRecord) -> RawRecord:
+    fitted = old.fields["fitted"]
+    if "uses_offset_" not in fitted:
+        return old
+    return RawRecord("estimator", {**old.fields, "fitted": {**fitted, "time_scores_": None}})

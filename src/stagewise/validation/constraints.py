@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from stagewise.learners.trees.setup import TreeSettings
 from stagewise.runtime.arrays import Array
 from stagewise.tables.schema import Schema
 
@@ -68,6 +69,13 @@ def interaction_sets(constraint: Any, schema: Schema, barred: Array) -> list[lis
         features = chain.from_iterable(range(starts[at], starts[at + 1]) for at in sorted(columns))
         feature_sets.append([feature for feature in features if not barred[feature]])
     return feature_sets
+
+
+def tree_constraints(monotonic_cst: Any, interaction_cst: Any, schema: Schema, seed: int) -> TreeSettings:
+    """Settings that hold only both constraints and the seed."""
+    directions, barred = monotone_directions(monotonic_cst, schema)
+    sets = interaction_sets(interaction_cst, schema, barred)
+    return TreeSettings(monotone=directions, interactions=sets, seed=seed)
 
 
 def _column_sets(constraint: Any, schema: Schema) -> list[set[int]]:
