@@ -10,6 +10,7 @@ from stagewise.blend.confidence import evidence_factor
 from stagewise.blend.members import MEMBERS
 from stagewise.blend.members.base import BlendSettings, MemberFit
 from stagewise.blend.pilots import affordable_rounds, barred_seasons, select_features
+from stagewise.blend.query_weights import ScorerByQuery, bagged_weights
 from stagewise.blend.recipes import BLENDED_ROWS
 from stagewise.blend.weights import blend_weights
 from stagewise.boosting.control import FitControl
@@ -42,7 +43,7 @@ def fit_blend(
         on_folds = control.share_of_time(_share_for_folds(folds))
         features, settings = _choose_features(folds, settings, on_folds)
         fits, notes = _fit_members(features, settings, on_folds)
-        weights = blend_weights(folds, [fit.scores for fit in fits.values()])
+        weights = _weigh(folds, [fit.scores for fit in fits.values()], settings.seed)
         scores = np.tensordot(weights, [fit.scores for fit in fits.values()], 1)
         factor = evidence_factor(folds, scores) if folds.total else 1.0
         components = _components(features, fits, weights, factor, control)
@@ -109,6 +110,12 @@ def _fit_members(
             if (fit := member.fit(features, settings, fits, control)) is not None:
                 fits[member.name] = fit
     return fits, tuple(notes)
+
+
+def _weigh(folds: Folds, scores: list[Array], seed: int) -> Array:
+    if isinstance(folds.scorer, ScorerByQuery):
+        return bagged_weights(folds, scores, folds.scorer, seed)
+    return blend_weights(folds, scores)
 
 
 def _components(

@@ -6,7 +6,7 @@ from stagewise.boosting.dataset import Dataset
 from stagewise.losses.ranking.queries import Queries
 from stagewise.runtime.arrays import Array
 from stagewise.tasks.ranking import Ranking
-from stagewise.tasks.ranking_metrics import mean_metric, ranks_within
+from stagewise.tasks.ranking_metrics import RANKING_METRICS, mean_metric, ranks_within
 
 
 class QueryScorer:
@@ -19,13 +19,22 @@ class QueryScorer:
         self._found: dict[bytes, Queries] = {}
 
     def __call__(self, y: Array, raw: Array, keys: Array) -> float:
-        name = keys.tobytes()
-        if name not in self._found:  # every round judges the same rows
-            self._found[name] = self._queries(y, keys)
-        queries = self._found[name]
+        queries = self._queries(y, keys)
         return mean_metric(self._metric, queries, raw[0]) if len(queries.weights) else 0.0
 
+    def by_query(self, y: Array, raw: Array, keys: Array) -> Array:
+        """Each query's metric times its weight."""
+        queries = self._queries(y, keys)
+        return RANKING_METRICS[self._metric](queries, raw[0]) * queries.weights
+
     def _queries(self, y: Array, keys: Array) -> Queries:
+        """Every round judges the same rows, so they are laid out once."""
+        name = keys.tobytes()
+        if name not in self._found:
+            self._found[name] = self._lay_out(y, keys)
+        return self._found[name]
+
+    def _lay_out(self, y: Array, keys: Array) -> Queries:
         """A query that several folds hold out counts once for each, since their models differ."""
         assert self._dataset.loss_groups is not None
         groups = self._look_up(self._dataset.loss_groups, keys)

@@ -17,6 +17,7 @@ import pyarrow as pa
 from stagewise.io import paths
 from stagewise.io.delimited import Delimited
 from stagewise.io.jsonlines import JsonLines
+from stagewise.io.letor import Letor, is_letor
 from stagewise.io.options import ReadOptions
 from stagewise.io.parquet import Parquet
 from stagewise.io.rows import RowRules, data_rows
@@ -34,7 +35,7 @@ Kinds = Mapping[str, str | None]
 
 The kind "quantity" takes numbers or durations.
 """
-Reader = Delimited | Workbook | Parquet | JsonLines
+Reader = Delimited | Workbook | Parquet | JsonLines | Letor
 """Each has a `separator`, `remarks` on the layout, `batches` of rows, and the `schemas` of those."""
 _UNREADABLE = (
     *(ValueError, OSError, EOFError, RuntimeError, pa.ArrowException),
@@ -97,7 +98,7 @@ class TableFile:
         names = {name for schema in reader.schemas for name in schema.names}
         keys = {key: value for key, value in paths.folder_keys(file, self.path).items() if key not in names}
         odd = (names | keys.keys()) ^ self.types.keys()
-        if self._parts and odd and not isinstance(reader, JsonLines):
+        if self._parts and odd and not isinstance(reader, JsonLines | Letor):
             raise ValueError(f"{file} and {self.paths[0]} differ in the columns {listing(sorted(odd))}.")
         for schema in *reader.schemas, pa.schema(dict.fromkeys(keys, pa.string())):
             for name, stored in zip(schema.names, schema.types, strict=True):
@@ -118,9 +119,19 @@ class TableFile:
             found.setdefault(fold(name), []).append(name)
         return found
 
+    def _type_of(self, name: str) -> pa.DataType | None:
+        """A column's type in the files, which may hold it without listing it; None if they lack it."""
+        if name in self.types:
+            return self.types[name]
+        sparse = all(isinstance(part.reader, Letor) for part in self._parts)
+        return pa.float64() if sparse and Letor.implies(name) else None
+
     def find(self, *names: str) -> list[str]:
         """The file's own names for these columns, which may differ in letter case and outer spaces."""
-        found = [[name] if name in self.types else self._by_folded_name.get(fold(name), []) for name in names]
+        found = [
+            [name] if self._type_of(name) is not None else self._by_folded_name.get(fold(name), [])
+            for name in names
+        ]
         absent = [name for name, matches in zip(names, found, strict=True) if len(matches) != 1]
         if not absent:
             return [matches[0] for matches in found]
@@ -134,7 +145,7 @@ class TableFile:
 
     def raw_batches(self, names: Iterable[str]) -> Iterator[pa.Table]:
         """These columns as they stand in the file."""
-        schema = pa.schema({name: self.types[name] for name in names})
+        schema = pa.schema({name: self._type_of(name) for name in names})
         for part in self._parts:
             for remark in part.reader.remarks:
                 note(remark)
@@ -200,7 +211,7 @@ class TableFile:
 
     def _is_text(self, name: str, kind: str | None) -> bool:
         """Whether cells must be parsed. A file's own categories stay so, unless another kind is asked for."""
-        stored = self.types[name]
+        stored = self._type_of(name)
         if pa.types.is_dictionary(stored):
             return stored.value_type in _TEXT and kind is not None
         return stored in _TEXT
@@ -254,7 +265,7 @@ def _open(path: Path, options: ReadOptions, alone: bool) -> Reader:
         return JsonLines(path, options, alone)
     if suffix in paths.WORKBOOK_SUFFIXES:
         return Workbook(path, options)
-    return Delimited(path, options)
+    return Letor(path, options) if is_letor(path, options) else Delimited(path, options)
 
 
 def _common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType:
