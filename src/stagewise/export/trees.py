@@ -79,6 +79,12 @@ def _check_size(nodes: int) -> None:
         )
 
 
+def _value_outputs(forest: Forest) -> Array:
+    """The output of each of the forest's values, row by row."""
+    firsts = np.repeat(forest.outputs, np.diff(forest.starts) + 1)
+    return np.add.outer(firsts, np.arange(forest.leaf_width)).ravel()
+
+
 def _layout(forest: Forest, tests: _Tests, columns: Array) -> tuple[dict[str, Array], Array]:
     """The ensemble's integer attributes, and where the tests stand. In each tree, leaves follow tests."""
     trees, sizes = np.arange(len(forest.outputs)), np.diff(forest.starts)
@@ -110,9 +116,9 @@ def _layout(forest: Forest, tests: _Tests, columns: Array) -> tuple[dict[str, Ar
         "nodes_truenodeids": spread(np.where(tests.skips, ids[is_test] + _BLOCK + 1, child(tests.side))),
         "nodes_falsenodeids": spread(np.where(last, child(~tests.side), ids[is_test] + 1)),
         "nodes_missing_value_tracks_true": spread(tests.missing_passes),
-        "target_treeids": tree_of_node[~is_test],
-        "target_nodeids": ids[~is_test],
-        "target_ids": forest.outputs[tree_of_node[~is_test]],
+        "target_treeids": tree_of_node[~is_test].repeat(forest.leaf_width),
+        "target_nodeids": ids[~is_test].repeat(forest.leaf_width),
+        "target_ids": _value_outputs(forest),
     }, is_test
 
 
@@ -131,20 +137,21 @@ def _tree_inputs(features: Features, forest: Forest) -> tuple[Value, Array]:
 def forest_scores(features: Features, forest: Forest) -> Value:
     """The sum of the trees, as doubles of shape (rows, outputs)."""
     graph = features.graph
-    leaf_outputs = np.repeat(forest.outputs, np.diff(forest.starts) + 1)
+    leaf_outputs = _value_outputs(forest)
+    leaf_values = forest.values.ravel()
     if not len(forest.splits):
         shape = graph("Concat", graph("Shape", features.any_matrix(), end=1), [forest.output_count], axis=0)
-        return graph("Expand", np.bincount(leaf_outputs, forest.values, forest.output_count) * 1.0, shape)
-    _check_size(len(forest.splits) + len(forest.values))
+        return graph("Expand", np.bincount(leaf_outputs, leaf_values, forest.output_count) * 1.0, shape)
+    _check_size(len(forest.splits) + len(leaf_values))
     tests = _tests(forest)
-    _check_size(len(tests.split) + len(forest.values))
+    _check_size(len(tests.split) + len(leaf_values))
     matrix, columns = _tree_inputs(features, forest)
     integers, is_test = _layout(forest, tests, columns)
     thresholds, modes = np.zeros(len(is_test)), np.zeros(len(is_test), np.intp)
     thresholds[is_test], modes[is_test] = tests.threshold, 1 + tests.skips
     # The operator adds doubles but returns a float32, so each output is brought into that type's range.
     largest = np.zeros(forest.output_count)
-    np.maximum.at(largest, leaf_outputs, np.abs(forest.values))
+    np.maximum.at(largest, leaf_outputs, np.abs(leaf_values))
     scales = np.ldexp(0.5, np.frexp(largest)[1])
     node = graph.node(
         "TreeEnsembleRegressor",
@@ -152,7 +159,7 @@ def forest_scores(features: Features, forest: Forest) -> Value:
         domain=ML,
         n_targets=forest.output_count,
         nodes_values_as_tensor=tensor(thresholds),
-        target_weights_as_tensor=tensor(forest.values / scales[leaf_outputs]),
+        target_weights_as_tensor=tensor(leaf_values / scales[leaf_outputs]),
     )
     for name, values in integers.items():  # onnx.helper would check the type of each of millions of items
         node.attribute.add(name=name, type=library().AttributeProto.INTS, ints=values.tolist())

@@ -11,8 +11,10 @@ from stagewise.learners.trees import tree as fields
 from stagewise.learners.trees.bin_search import BinSearch
 from stagewise.learners.trees.binning import Binner
 from stagewise.learners.trees.bins import Layout
+from stagewise.learners.trees.predict_bits import BitTrees, lay_out_for_bits, new_workspace, score_by_bits
 from stagewise.learners.trees.predict_blocks import BLOCK, SCRATCH, find_block_leaves
 from stagewise.learners.trees.predict_rows import RowLayout, lay_out_for_rows, predict_rows
+from stagewise.learners.trees.predict_vectors import VectorTrees, add_vector_trees, padded
 from stagewise.learners.trees.tree import HIGH, LANE, LEFT, LOW, RIGHT, SLOT, SUBSET, Tree
 from stagewise.runtime.arrays import Array, expect, expect_within, for_kernel
 from stagewise.runtime.jit import kernel
@@ -25,6 +27,11 @@ _SCRATCH = 4 * BLOCK + SCRATCH
 _FEW_ROWS = 16  # up to here, binning costs more to set up than it saves
 _CACHED_SPLITS = 4096  # at a time, so that they stay in the second-level cache beside the bins
 _CHUNK_BYTES = 2**19  # of bins at a time, for the same reason
+# Predicting by bits takes as long for a few rows as for 512, and visits every split. A small forest is
+# quick either way, and is spared the compilation.
+_ROWS_FOR_BITS = 128
+_SPLITS_FOR_BITS = 1500
+_LARGEST_TREE_FOR_BITS = 8192
 _WORK_PER_THREAD = 300_000  # rows times trees and features; less does not pay for starting a thread
 
 
@@ -96,6 +103,11 @@ def _score(
                     total[i] = some + peek(c, scratch[2 * BLOCK + i]) + peek(d, leaves[i])
 
 
+def _runs(firsts: Array, lengths: Array) -> Array:
+    """Runs of consecutive numbers, end to end."""
+    return np.arange(lengths.sum()) + np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths)
+
+
 @record("forest", "binner splits gains subsets values weights starts outputs rounds output_count")
 @dataclass(frozen=True, eq=False)
 class Forest(Cached):
@@ -103,6 +115,8 @@ class Forest(Cached):
 
     `splits` has the columns of a `Tree` up to SLOT, with a feature in place of LANE. `values` include the
     learning rate. Trees are in the order of `rounds`, and tree t adds to score `outputs[t]`.
+
+    With vector leaves, `values` has a column for each output, and `outputs` are 0.
     """
 
     binner: Binner
@@ -122,13 +136,14 @@ class Forest(Cached):
         trees = len(self.outputs)
         expect(self.gains, "gains", np.float64, size)
         expect(self.subsets, "subsets", np.uint8, None, fields.SUBSET_BYTES)
-        expect(self.values, "values", np.float64, size + trees)
+        vector = (self.output_count,) if np.ndim(self.values) == 2 else ()
+        expect(self.values, "values", np.float64, size + trees, *vector)
         expect(self.weights, "weights", np.float32, size + trees)
         expect(self.starts, "starts", np.int64, trees + 1)
         expect(self.outputs, "outputs", np.int32, trees)
         expect(self.rounds, "rounds", np.int32, trees)
         expect_within(self.starts, "starts", 0, size + 1)
-        expect_within(self.outputs, "outputs", 0, self.output_count)
+        expect_within(self.outputs, "outputs", 0, 1 if vector else self.output_count)
         expect_within(np.diff(self.rounds, prepend=0), "rounds", 0, 2**20)
         expect_within(self.splits[:, LANE], "a feature", 0, self.feature_count)
         expect_within(self.splits[:, SUBSET], "a set of levels", -1, len(self.subsets))
@@ -151,7 +166,7 @@ class Forest(Cached):
         sizes = np.array([len(tree.splits) for tree in trees], np.int64)
         starts = np.concatenate([[0], np.cumsum(sizes)])
         splits = np.concatenate([np.empty((0, fields.SPLIT_FIELDS), np.int32), *(t.splits for t in trees)])
-        leaves = np.concatenate([np.empty((0, fields.LEAF_FIELDS)), *(t.leaves for t in trees)])
+        leaves = np.concatenate([t.leaves for t in trees] or [np.empty((0, fields.LEAF_FIELDS))])
         subsets = np.concatenate([np.empty((0, fields.SUBSET_BYTES), np.uint8), *(t.subsets for t in trees)])
         splits = np.ascontiguousarray(splits[:, :LEFT])
         splits[:, LANE] = layout.features[splits[:, LANE]]
@@ -163,6 +178,9 @@ class Forest(Cached):
         outputs = np.array([k % output_count for weak, _ in stages for k in range(len(weak))], np.int32)
         rounds = np.array([r for r, (weak, _) in enumerate(stages) for _ in weak], np.int32)
         values = leaves[:, fields.VALUE] * steps
+        if leaves.shape[1] > fields.LEAF_FIELDS:
+            values = leaves[:, fields.LEAF_FIELDS :] * steps[:, None]
+            outputs[:] = 0
         return cls(
             layout.binner, splits, gains, subsets, values, weights, starts, outputs, rounds, output_count
         )
@@ -170,6 +188,9 @@ class Forest(Cached):
     @classmethod
     def join(cls, forests: Sequence["Forest"]) -> "Forest":
         """The sum of forests that share a binner, with their trees merged by round."""
+        forests = [forest for forest in forests if len(forest.outputs)] or forests[:1]
+        if not all(forest.has_vector_leaves for forest in forests):
+            forests = [forest.by_output() for forest in forests]
         joined: dict[str, Any] = {
             name: np.concatenate([getattr(forest, name) for forest in forests])
             for name in ("splits", "gains", "subsets", "values", "weights", "outputs", "rounds")
@@ -180,11 +201,46 @@ class Forest(Cached):
         sizes = np.concatenate([np.diff(forest.starts) for forest in forests])
         order = np.argsort(joined["rounds"], kind="stable")
         for names, lengths in (("splits", "gains"), sizes), (("values", "weights"), sizes + 1):
-            moves = (np.cumsum(lengths) - lengths)[order] - (np.cumsum(lengths[order]) - lengths[order])
-            index = np.arange(lengths.sum()) + np.repeat(moves, lengths[order])
-            joined |= {name: joined[name][index] for name in names}
+            index = _runs((np.cumsum(lengths) - lengths)[order], lengths[order])
+            joined |= {name: joined[name].take(index, axis=0) for name in names}
         joined |= {name: joined[name][order] for name in ("outputs", "rounds")}
         return replace(forests[0], starts=np.concatenate([[0], np.cumsum(sizes[order])]), **joined)
+
+    @property
+    def has_vector_leaves(self) -> bool:
+        return self.values.ndim == 2
+
+    @property
+    def leaf_width(self) -> int:
+        """How many values a leaf has."""
+        return self.output_count if self.has_vector_leaves else 1
+
+    @property
+    def tree_count(self) -> int:
+        """How many trees `by_output` and `apply` show."""
+        return len(self.outputs) * self.leaf_width
+
+    def by_output(self, numbers: Array | None = None) -> "Forest":
+        """The same sum with one value in each leaf, or some rising `numbers` of those trees.
+
+        A tree with vector leaves becomes a tree for each output. These share its gains equally.
+        """
+        if numbers is None:
+            return self.by_output(np.arange(self.tree_count)) if self.has_vector_leaves else self
+        trees, columns = np.divmod(numbers, self.leaf_width)
+        sizes = np.diff(self.starts)[trees]
+        splits = _runs(self.starts[trees], sizes)
+        leaves = _runs(self.starts[trees] + trees, sizes + 1)
+        return replace(
+            self,
+            splits=self.splits[splits],
+            gains=self.gains[splits] / self.leaf_width,
+            values=self.values.take(leaves * self.leaf_width + np.repeat(columns, sizes + 1)),
+            weights=self.weights[leaves],
+            starts=np.concatenate([[0], np.cumsum(sizes)]),
+            outputs=self.outputs[trees] + columns.astype(np.int32),
+            rounds=self.rounds[trees],
+        )
 
     def scaled(self, factor: float) -> "Forest":
         return replace(self, values=self.values * factor, gains=self.gains * factor)
@@ -218,14 +274,26 @@ class Forest(Cached):
 
     @cached_property
     def _compiled(self) -> _Compiled:
-        arrays = self.subsets, self.values, self.starts, self.outputs
+        arrays = self.subsets, self.values.reshape(-1), self.starts, self.outputs
         return _Compiled(self.linked_splits, *(for_kernel(array) for array in arrays))
 
     @cached_property
+    def _vector_trees(self) -> VectorTrees:
+        return VectorTrees(self.linked_splits, for_kernel(self.subsets), padded(self.values), for_kernel(self.starts))
+
+    @cached_property
+    def _bit_trees(self) -> BitTrees | None:
+        """The trees laid out for `score_by_bits`, if that is the quicker way for a large batch."""
+        if len(self.splits) < _SPLITS_FOR_BITS or np.diff(self.starts).max() > _LARGEST_TREE_FOR_BITS:
+            return None
+        heights = self.binner.heights[self.search.features]
+        return lay_out_for_bits(self.linked_splits, self.subsets, self.starts, heights)
+
+    @cached_property
     def row_layout(self) -> RowLayout | None:
-        """The trees laid out for `predict_rows`, unless they split categories."""
+        """The trees laid out for `predict_rows`, unless they split categories or have vector leaves."""
         largest = max(self.output_count, np.diff(self.starts).max(initial=0))
-        if self.binner.categorical[self.search.features].any() or largest >= 2**16:
+        if self.has_vector_leaves or self.binner.categorical[self.search.features].any() or largest >= 2**16:
             return None
         splits = self.linked_splits.copy()
         compiled = self._compiled
@@ -259,11 +327,12 @@ class Forest(Cached):
 
     def add_to(self, X: Any, scores: Array, threads: int = 1) -> None:
         """Add every tree to `scores`, of shape (outputs, rows), for a float matrix, dense or CSR."""
-        compiled = self._compiled
         rows = X.shape[0]
         trees = len(self.outputs)
 
         nodes = self.row_layout.nodes if self._goes_by_rows(X) and self.row_layout else None
+
+        bit_trees = self._bit_trees if rows >= _ROWS_FOR_BITS and nodes is None and not self.has_vector_leaves else None
 
         def score(span: tuple[int, int]) -> None:
             if nodes is not None:
@@ -271,13 +340,13 @@ class Forest(Cached):
                 predict_rows(nodes, X[slice(*span)], part)
                 scores[:, slice(*span)] = part
                 return
-            scratch = np.empty((1, _SCRATCH), np.int32)
-            step = trees + 1
-            if rows > BLOCK:  # a multiple of four trees, with about _CACHED_SPLITS splits
-                step = 4 * (1 + _CACHED_SPLITS * trees // (4 * len(self.splits) + 1))
             for start, stop, columns in self.chunks(X, *span):
-                for first in range(0, trees, step):
-                    _score(compiled, first, min(first + step, trees), columns, start, stop, scores, scratch)
+                if bit_trees is None:
+                    self._add_trees(0, trees, columns, start, stop, scores)
+                else:
+                    compiled = self._compiled
+                    room = new_workspace(bit_trees)
+                    score_by_bits(bit_trees, compiled.values, compiled.outputs, columns, start, stop, scores, room)
 
         threads = min(threads, rows * (trees + len(self.search.features)) // _WORK_PER_THREAD, rows // BLOCK)
         if threads <= 1:
@@ -285,18 +354,29 @@ class Forest(Cached):
         else:
             parallel_map(score, ranges(rows, threads), threads)
 
+    def _add_trees(self, first: int, last: int, columns: Array, start: int, stop: int, scores: Array) -> None:
+        """Add trees `first` to `last` to `scores[:, start:stop]`, whose rows are binned in `columns`."""
+        if self.has_vector_leaves:
+            add_vector_trees(self._vector_trees, first, last, columns, scores[:, start:stop])
+            return
+        scratch = np.empty((1, _SCRATCH), np.int32)
+        step = last + 1
+        if stop - start > BLOCK:  # a multiple of four trees, with about _CACHED_SPLITS splits
+            step = 4 * (1 + _CACHED_SPLITS * len(self.outputs) // (4 * len(self.splits) + 1))
+        for tree in range(first, last, step):
+            _score(self._compiled, tree, min(tree + step, last), columns, start, stop, scores, scratch)
+
     def add_by_round(self, X: Any, scores: Array) -> Iterator[int]:
         """Add the trees to `scores` one round at a time, yielding the round after each."""
         chunks = [(start, stop, columns.copy()) for start, stop, columns in self.chunks(X, 0, X.shape[0])]
         bounds = np.searchsorted(self.rounds, np.arange(self.round_count + 1)).tolist()
-        scratch = np.empty((1, _SCRATCH), np.int32)
         for done in range(self.round_count):
             for start, stop, columns in chunks:
-                _score(self._compiled, bounds[done], bounds[done + 1], columns, start, stop, scores, scratch)
+                self._add_trees(bounds[done], bounds[done + 1], columns, start, stop, scores)
             yield done
 
     def apply(self, X: Any) -> Array:
-        """Each row's leaf in each tree, shape (rows, trees)."""
+        """Each row's leaf in each tree of `by_output`, shape (rows, trees)."""
         trees = len(self.outputs)
         unused = np.empty((self.output_count, 0))
         leaves = np.empty((X.shape[0], trees), np.int32)
@@ -304,4 +384,4 @@ class Forest(Cached):
             found = np.empty((trees + 1, max(stop - start + BLOCK, _SCRATCH)), np.int32)
             _score(self._compiled, 0, trees, columns, 0, stop - start, unused, found)
             leaves[start:stop] = found[:-1, : stop - start].T
-        return leaves
+        return leaves.repeat(self.leaf_width, axis=1) if self.has_vector_leaves else leaves

@@ -47,8 +47,9 @@ def _fill(splits: Array, starts: Array, values: Array, weights: Array, nodes: No
             nodes.means[node] = nodes.means[right] + share * (nodes.means[left] - nodes.means[right])
 
 
-def nodes_of(forest: Forest) -> Nodes:
-    """List a forest's nodes."""
+def nodes_of(forest: Forest, column: int = 0) -> Nodes:
+    """List a forest's nodes. With vector leaves, the means are those of one `column`."""
+    values = forest.values[:, column] if forest.has_vector_leaves else forest.values
     starts = 2 * forest.starts + np.arange(len(forest.starts))
     splits = len(forest.splits)
     size = starts[-1]
@@ -61,5 +62,5 @@ def nodes_of(forest: Forest) -> Nodes:
         children=np.empty((splits, 2), np.int64),
         shares=np.empty(splits),
     )
-    _fill(forest.linked_splits, *map(for_kernel, (forest.starts, forest.values, forest.weights)), nodes)
+    _fill(forest.linked_splits, *map(for_kernel, (forest.starts, values, forest.weights)), nodes)
     return nodes

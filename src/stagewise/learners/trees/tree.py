@@ -19,5 +19,5 @@ SUBSET_BYTES = 32
 
 class Tree(NamedTuple):
     splits: Array  # int32 (splits, SPLIT_FIELDS)
-    leaves: Array  # float64 (splits + 1, LEAF_FIELDS)
+    leaves: Array  # float64 (splits + 1, LEAF_FIELDS), and a column more for each output of a vector leaf
     subsets: Array  # uint8 (sets, SUBSET_BYTES)
