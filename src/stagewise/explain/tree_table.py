@@ -1,7 +1,6 @@
 """A model's trees as an Arrow table, in the terms of the user's columns."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -27,21 +26,6 @@ def _derived_names(derived: DerivedFeatures, names: Sequence[str]) -> list[str]:
         added += [f"mean{k if means > 1 else ''}({parents})" for k in range(means)]
         added += [f"count({parents})"] * counted
     return added
-
-
-def _one_tree(forest: Forest, tree: int) -> Forest:
-    first, last = forest.starts[tree : tree + 2].tolist()
-    splits, leaves = slice(first, last), slice(first + tree, last + tree + 1)
-    return replace(
-        forest,
-        splits=forest.splits[splits],
-        gains=forest.gains[splits],
-        values=forest.values[leaves],
-        weights=forest.weights[leaves],
-        starts=np.array([0, last - first]),
-        outputs=forest.outputs[tree : tree + 1],
-        rounds=forest.rounds[tree : tree + 1],
-    )
 
 
 def _thresholds(forest: Forest) -> Array:
@@ -89,19 +73,19 @@ def tree_table(groups: Sequence[TreeGroup], schema: Schema, only: int | None = N
     tables = []
     first = 0
     for group in groups:
-        count = len(group.forest.outputs)
+        count = group.forest.tree_count
         if only is None:
             tables.append(_nodes_table(group, schema, first))
         elif first <= only < first + count:
             tables.append(
-                _nodes_table(group._replace(forest=_one_tree(group.forest, only - first)), schema, only)
+                _nodes_table(group._replace(forest=group.forest.by_output(np.array([only - first]))), schema, only)
             )
         first += count
     return pa.concat_tables(tables)
 
 
 def _nodes_table(group: TreeGroup, schema: Schema, first_tree: int) -> pa.Table:
-    forest = group.forest
+    forest = group.forest.by_output()
     nodes = nodes_of(forest)
     names = list(schema.feature_names)
     names += _derived_names(group.derived, names) if group.derived else []

@@ -47,9 +47,9 @@ def _fill(splits: Array, starts: Array, values: Array, weights: Array, nodes: No
             nodes.means[node] = nodes.means[right] + share * (nodes.means[left] - nodes.means[right])
 
 
-def nodes_of(forest: Forest, column: int = 0) -> Nodes:
-    """List a forest's nodes. With vector leaves, the means are those of one `column`."""
-    values = forest.values[:, column] if forest.has_vector_leaves else forest.values
+def nodes_of(forest: Forest) -> Nodes:
+    """List a forest's nodes. With vector leaves, the means are those of the first output."""
+    values = forest.values[:, 0] if forest.has_vector_leaves else forest.values
     starts = 2 * forest.starts + np.arange(len(forest.starts))
     splits = len(forest.splits)
     size = starts[-1]
@@ -64,3 +64,18 @@ def nodes_of(forest: Forest, column: int = 0) -> Nodes:
     )
     _fill(forest.linked_splits, *map(for_kernel, (forest.starts, values, forest.weights)), nodes)
     return nodes
+
+
+@kernel
+def _multiply_down(places: Array, children: Array, shares: Array, reach: Array) -> None:
+    """Multiply the shares along the path to each node, given a `reach` of 1 at the roots."""
+    for s in range(len(places)):
+        reach[children[s, 0]] = reach[places[s]] * shares[s]
+        reach[children[s, 1]] = reach[places[s]] * (1 - shares[s])
+
+
+def leaf_shares(nodes: Nodes) -> Array:
+    """Each leaf's share of its tree's weight."""
+    reach = np.ones(len(nodes.weights))
+    _multiply_down(nodes.places, nodes.children, nodes.shares, reach)
+    return np.delete(reach, nodes.places)

@@ -10,7 +10,7 @@ import numpy as np
 
 from stagewise.learners.trees.tree import HIGH, LANE, LOW, SLOT, SUBSET
 from stagewise.runtime.arrays import Array, aligned_zeros, for_kernel
-from stagewise.runtime.bit_masks import bits_of, mask_of
+from stagewise.learners.trees.bit_masks import bits_of, mask_of
 from stagewise.runtime.jit import inline, inner, kernel
 from stagewise.runtime.vectors import load, peek, poke, select, splat, store
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stagewise.learners.trees.forest import Forest
-from stagewise.learners.trees.nodes import Nodes, nodes_of
+from stagewise.learners.trees.nodes import Nodes, leaf_shares, nodes_of
 from stagewise.learners.trees.predict_blocks import outside
 from stagewise.learners.trees.quadrature import points_needed, rule
 from stagewise.learners.trees.tree import HIGH, LANE, LEFT, LOW, SUBSET
@@ -35,7 +35,7 @@ _FORK = np.dtype(
     [
         ("share", "f8"),  # of the weight, on the left
         ("reach", "f8"),  # the product of the shares along the path, at this player's earlier splits
-        ("values", "f8", 2),  # of the children that are leaves
+        ("leaves", "i8", 2),  # the children's rows of `values`; a split has the last row, of zeros
         ("children", "i4", 2),
         ("player", "i4"),
         ("earlier", "i4"),  # the last split above by the same player
@@ -54,12 +54,13 @@ class _Trees(NamedTuple):
     subsets: Array
     starts: Array
     outputs: Array
+    values: Array  # a row for each leaf, with one column or one for each output
     rules: Array  # chances and weights, a vector for each pass over a tree
     passes: Array  # for each tree, where its passes begin and end in `rules`
 
 
 @kernel
-def _describe(splits: Array, players: Array, nodes: Nodes, forks: Array) -> None:
+def _describe(splits: Array, first_leaves: Array, players: Array, shares: Array, forks: Array) -> None:
     """Copy into `forks` what the passes need to know of each split."""
     for s in range(len(forks)):
         fork = forks[s]
@@ -69,11 +70,11 @@ def _describe(splits: Array, players: Array, nodes: Nodes, forks: Array) -> None
         fork.high = split[HIGH]
         fork.subset = split[SUBSET]
         fork.player = players[split[LANE]]
-        fork.share = nodes.shares[s]
+        fork.share = shares[s]
         for side in range(2):
             is_leaf = split[LEFT + side] < 0
             fork.children[side] = 0 if is_leaf else split[LEFT + side] + 1
-            fork.values[side] = nodes.means[nodes.children[s, side]] if is_leaf else 0.0
+            fork.leaves[side] = first_leaves[s] + ~split[LEFT + side] if is_leaf else -1
 
 
 @kernel
@@ -139,7 +140,7 @@ def _descend(tree: Array, turns: Array, t: Any, width: int, work: Array) -> None
 
 
 @inline
-def _ascend(tree: Array, turns: Array, t: Any, width: int, work: Array, sums: Array) -> None:
+def _ascend(tree: Array, values: Array, turns: Array, t: Any, width: int, work: Array, sums: Array) -> None:
     """Replace each split's chance by the mean of the leaves below it, and credit its player."""
     for i in range(0, width, _LANES):
         store(work, i, splat(0.0, _LANES))
@@ -148,8 +149,8 @@ def _ascend(tree: Array, turns: Array, t: Any, width: int, work: Array, sums: Ar
         share = fork.share
         left = fork.children[0] * width
         right = fork.children[1] * width
-        left_leaf = fork.values[0]
-        right_leaf = fork.values[1]
+        left_leaf = values[fork.leaves[0]]
+        right_leaf = values[fork.leaves[1]]
         player = fork.player * width
         scale = 1 / (fork.reach + t * (1 - fork.reach))
         present = t * scale
@@ -198,10 +199,11 @@ def _attribute(
             _take_turns(tree, trees.subsets, columns, first, turns)
             for at in range(trees.passes[number, 0], trees.passes[number, 1], _LANES):
                 t = load(trees.rules[0], at, _LANES)
-                for i in range(0, width, _LANES):
-                    store(work, width + i, load(trees.rules[1], at, _LANES))
-                _descend(tree, turns, t, width, work)
-                _ascend(tree, turns, t, width, work, sums[trees.outputs[number]])
+                for k in range(trees.values.shape[1]):
+                    for i in range(0, width, _LANES):
+                        store(work, width + i, load(trees.rules[1], at, _LANES))
+                    _descend(tree, turns, t, width, work)
+                    _ascend(tree, trees.values[:, k], turns, t, width, work, sums[trees.outputs[number] + k])
         _collect(sums, copies, out[first : first + _BLOCK])
 
 
@@ -215,19 +217,21 @@ class TreeGame:
         self._forest = forest
         nodes = nodes_of(forest)
         starts = for_kernel(forest.starts)
-        self.base = np.bincount(forest.outputs, nodes.means[nodes.starts[:-1]], forest.output_count)
+        self.base = _means(forest, nodes)
         self.players, numbers = np.unique(owners[forest.search.features], return_inverse=True)
         self._places = int(np.diff(starts).max(initial=0)) + 2
         forks = np.empty(len(forest.splits), _FORK)
         most_players = np.zeros(len(forest.outputs), np.int64)
-        _describe(forest.linked_splits, numbers, nodes, forks)
+        first_leaves = np.repeat(starts[:-1] + np.arange(len(forest.outputs)), np.diff(starts))
+        _describe(forest.linked_splits, first_leaves, numbers, nodes.shares, forks)
         _trace(starts, forks, np.zeros((self._places, 3), np.int64), most_players)
         points = points_needed(most_players)
-        arrays = for_kernel(forest.subsets), starts, for_kernel(forest.outputs)
+        values = np.append(forest.values, np.zeros(forest.leaf_width)).reshape(-1, forest.leaf_width)
+        arrays = for_kernel(forest.subsets), starts, for_kernel(forest.outputs), values
         self._trees = {copies: _Trees(forks, *arrays, *_passes(points, copies)) for copies in (1, _LANES)}
         # Threads can share the trees as well as the rows. The parts are fixed, and so are the sums.
         self._parts = ranges(len(forest.outputs), min(1 + len(forks) // _SPLITS_PER_PART, _MOST_PARTS))
-        self.cost = int(points @ np.diff(starts))
+        self.cost = int(points @ np.diff(starts)) * forest.leaf_width
         """Roughly the nanoseconds that a row takes."""
 
     def values(self, X: Any, threads: int = 1) -> Array:
@@ -254,6 +258,13 @@ class TreeGame:
         sums = room[self._places :].reshape(outputs, players, width)
         _attribute(self._trees[copies], *part, columns, copies, turns, work, sums, out)
         return out
+
+
+def _means(forest: Forest, nodes: Nodes) -> Array:
+    """Each output's mean over the training rows."""
+    if forest.has_vector_leaves:
+        return np.einsum("l,lk->k", leaf_shares(nodes), forest.values)
+    return np.bincount(forest.outputs, nodes.means[nodes.starts[:-1]], forest.output_count)
 
 
 def _passes(points: Array, copies: int) -> tuple[Array, Array]:

@@ -15,7 +15,7 @@ from stagewise.learners.trees.setup import TreeSettings
 from stagewise.learners.trees.tree import HESSIAN, LEAF_FIELDS, VALUE, Tree
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.hashing import uniforms
-from stagewise.runtime.thread_peers import ThreadPeers, thread_peers
+from stagewise.learners.trees.thread_peers import ThreadPeers, thread_peers
 
 _SMALLEST = 1e-280  # keeps the scale of all-zero derivatives finite
 _SEED_RANGE = 2**40  # leaves room to add the round
@@ -48,6 +48,7 @@ class VectorLearner:
         grower: TreeLearner,
         shard: Shard,
         settings: TreeSettings,
+        outputs: int,
         unit_hessian: bool,
         threads: ThreadPeers,
     ) -> None:
@@ -63,6 +64,8 @@ class VectorLearner:
         self._monotone = settings.monotone is not None and bool(settings.monotone.any())
         self._refits_quantiles = False
         self.capacity = grower.capacity
+        self.trees_per_round = 1
+        self.leaf_fields = LEAF_FIELDS + outputs
         self.script = grower.script
         """Rounds that were grown before, which `fit` hands out again in place of growing them."""
         self.shapes: deque[list[Tree]] = deque()
@@ -133,7 +136,7 @@ class VectorLearner:
         settings = self._settings
         penalties = float(settings.l1), float(settings.l2)
         outputs = len(sums)
-        tree = plain._replace(leaves=np.empty((len(plain.leaves), LEAF_FIELDS + outputs)))
+        tree = plain._replace(leaves=np.empty((len(plain.leaves), self.leaf_fields)))
         tree.leaves[:, :LEAF_FIELDS] = plain.leaves
         vectors = tree.leaves[:, LEAF_FIELDS:]
         savings = np.empty(outputs)
@@ -152,8 +155,8 @@ class VectorLearner:
 
 
 def vector_learners(
-    growers: Sequence[TreeLearner], shards: Sequence[Shard], settings: TreeSettings, unit_hessian: bool
+    growers: Sequence[TreeLearner], shards: Sequence[Shard], settings: TreeSettings, outputs: int, unit_hessian: bool
 ) -> list[VectorLearner]:
     """Give vector leaves to the trees that `growers`, one for each shard, grow together."""
     members = zip(growers, shards, thread_peers(len(shards)), strict=True)
-    return [VectorLearner(grower, shard, settings, unit_hessian, peers) for grower, shard, peers in members]
+    return [VectorLearner(grower, shard, settings, outputs, unit_hessian, peers) for grower, shard, peers in members]
