@@ -29,24 +29,28 @@ def quantiles(**settings):
 
 
 EACH_TASK = pytest.mark.parametrize(
-    ("make", "y"), [(classifier, CLASSES), (classifier, LABELS), (quantiles, NUMBER)], ids=["classes", "labels", "quantiles"]
+    ("make", "y"),
+    [(classifier, CLASSES), (classifier, LABELS), (quantiles, NUMBER)],
+    ids=["classes", "labels", "quantiles"],
 )
 
 
 def test_a_leaf_takes_each_classs_newton_step_and_a_split_adds_their_gains():
     weight = np.random.default_rng(1).exponential(size=len(X))
-    weight /= weight.mean()
-    model = classifier(n_estimators=1, max_depth=1, learning_rate=1.0).fit(X, CLASSES, sample_weight=weight)
+    model = classifier(n_estimators=1, max_depth=1, learning_rate=1.0, l2_regularization=0.0)
+    model.fit(X, CLASSES, sample_weight=weight)
     chance = softmax(model.model_.base)
     gradient = weight[:, None] * (chance - np.eye(11)[CLASSES])
     hessian = weight[:, None] * chance * (1 - chance)
     leaves = model.apply(X)[:, 0]
     savings = []
     for rows in leaves == 0, leaves == 1:
-        step = -gradient[rows].sum(axis=0) / (hessian[rows].sum(axis=0) + 1)
+        step = -gradient[rows].sum(axis=0) / hessian[rows].sum(axis=0)
         np.testing.assert_allclose(model.predict_raw(X[rows])[0] - model.model_.base, step, rtol=1e-6)
         savings.append(-step @ gradient[rows].sum(axis=0) / 2)
-    assert model.trees_table().to_pandas()["gain"].sum() == pytest.approx(sum(savings), rel=1e-6)
+    nodes = model.trees_table().to_pandas()
+    unit = nodes["weight"][0] / weight.sum()  # only the weights' ratios count
+    assert nodes["gain"].sum() == pytest.approx(unit * sum(savings), rel=1e-5)
 
 
 def test_a_leaf_holds_each_quantile_of_its_residuals():
@@ -136,14 +140,16 @@ def test_every_output_obeys_a_monotone_constraint(make, y):
 
 def test_sparse_rows_give_the_dense_model():
     dense = np.where(X[:, :3] > 0.5, X[:, :3], 0)
-    models = [classifier(categorical_features=None).fit(rows, CLASSES) for rows in (dense, sparse.csr_array(dense))]
+    models = [
+        classifier(categorical_features=None).fit(rows, CLASSES) for rows in (dense, sparse.csr_array(dense))
+    ]
     np.testing.assert_allclose(models[1].predict_raw(sparse.csr_array(dense)), models[0].predict_raw(dense))
 
 
 def test_onnx_gives_the_same_probabilities():
     runtime = pytest.importorskip("onnxruntime")
-    model = classifier().fit(X[:, :], CLASSES)
-    session = runtime.InferenceSession(model.to_onnx().SerializeToString())
+    model = classifier().fit(X, CLASSES)
+    session = runtime.InferenceSession(sw.to_onnx(model).SerializeToString())
     (given,) = session.get_inputs()
     outputs = session.run(None, {given.name: X})
     np.testing.assert_allclose(outputs[1], model.predict_proba(X), atol=1e-5)

@@ -4,14 +4,16 @@ import hashlib
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from stagewise.boosting.run import Run
 from stagewise.learners.trees import tree as fields
 from stagewise.learners.trees.bins import Layout
+from stagewise.learners.trees.learner import TreeLearner
 from stagewise.learners.trees.tree import Tree
+from stagewise.learners.trees.vector_learner import VectorLearner
 from stagewise.runtime.arrays import Array, expect, expect_within
 
 ADVICE = "Delete it or choose another path."
@@ -78,20 +80,20 @@ class Checkpoint:
 def _check(known: Pass, runs: Sequence[Run[Any]], layouts: Sequence[Layout]) -> None:
     """Raise unless the kernels of these runs can follow every known tree without leaving an array."""
     for rounds, run, layout in zip(known.folds, runs, layouts, strict=True):
-        if any(len(weak) != len(run.scores) for weak in rounds):
+        learner = cast(TreeLearner | VectorLearner, run.learner)
+        if any(len(weak) != learner.trees_per_round for weak in rounds):
             raise ValueError("a round has the wrong number of trees")
         if rounds:
-            most_leaves = run.learner.capacity - 1  # type: ignore[attr-defined]
-            _check_trees([tree for weak in rounds for tree in weak], layout.heights, most_leaves)
+            _check_trees([tree for weak in rounds for tree in weak], layout.heights, learner)
 
 
-def _check_trees(trees: list[Tree], heights: Array, most_leaves: int) -> None:
+def _check_trees(trees: list[Tree], heights: Array, learner: TreeLearner | VectorLearner) -> None:
     splits, leaves, subsets = map(np.concatenate, zip(*trees, strict=True))
     sizes, leaf_counts, subset_counts = np.array([list(map(len, tree)) for tree in trees]).T
     expect(splits, "splits", np.int32, None, fields.SPLIT_FIELDS)
-    expect(leaves, "leaves", np.float64, None, fields.LEAF_FIELDS)
+    expect(leaves, "leaves", np.float64, None, learner.leaf_fields)
     expect(subsets, "subsets", np.uint8, None, fields.SUBSET_BYTES)
-    expect_within(sizes, "the size of a tree", 0, most_leaves)
+    expect_within(sizes, "the size of a tree", 0, learner.capacity - 1)
     expect_within(splits[:, fields.LANE], "a lane", 0, len(heights))
     lane, low, high, subset, slot, *children = splits.T
     owner = np.repeat(np.arange(len(trees)), sizes)
@@ -99,6 +101,7 @@ def _check_trees(trees: list[Tree], heights: Array, most_leaves: int) -> None:
     conditions = (
         leaf_counts == sizes + 1,
         np.isfinite(leaves[:, fields.VALUE]),
+        np.isfinite(leaves[:, fields.LEAF_FIELDS :]),
         (low >= 0) & (low <= high) & (high < heights[lane]),
         (subset >= -1) & (subset < subset_counts[owner]),
         np.bincount(owner[subset >= 0], minlength=len(trees)) == subset_counts,

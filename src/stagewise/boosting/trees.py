@@ -19,6 +19,7 @@ from stagewise.learners.trees.learner import Shard, TreeLearner
 from stagewise.learners.trees.setup import TreeSettings, make_learners
 from stagewise.learners.trees.sharded import ShardedLearner
 from stagewise.learners.trees.tree import Tree
+from stagewise.learners.trees.vector_learner import VectorLearner, vector_learners
 from stagewise.runtime.arrays import Array
 
 Stages = list[tuple[list[Tree], float]]
@@ -97,7 +98,7 @@ class TreeBooster:
         for number, runs in enumerate(by_fold):
             shapes = self.shapes[number][len(known[number]) :] if self.shapes else []
             for learner in _learners(runs):
-                learner.skip(self.skip * dataset.outputs)
+                learner.skip(self.skip * learner.trees_per_round)
                 learner.script.extend(known[number])
                 learner.shapes.extend(trees for trees, _ in shapes)
 
@@ -129,14 +130,12 @@ class TreeBooster:
         bins = self.bins[number]
         settings = replace(self.settings, seed=self.settings.seed + _SEED_STEP * number)
         if not loss.unit_hessian:
-            settings = replace(settings, max_step=loss.max_step)
+            settings = replace(settings, max_step=min(settings.max_step, loss.max_step))
         shards = []
         for own, rows in zip(bins.shards, bins.rows, strict=True):
             weight = None if dataset.weight is None else dataset.weight[rows]
             shards.append(Shard(own, dataset.keys[rows], fold.train[rows], weight))
-        learners = make_learners(
-            bins.layout, shards, settings, dataset.outputs, loss.unit_hessian, dataset.peers
-        )
+        learners = _make_learners(dataset, bins.layout, shards, settings)
         scores = None if self.starts is None else self.starts[number]
         if loss.scope == "table" and len(learners) > 1:
             spans = [(rows.start, rows.stop) for rows in cast(Sequence[slice], bins.rows)]
@@ -150,10 +149,21 @@ class TreeBooster:
         return runs
 
 
-def _learners(runs: Sequence[Run[Any]]) -> Iterator[TreeLearner]:
+def _learners(runs: Sequence[Run[Any]]) -> Iterator[TreeLearner | VectorLearner]:
     """The learner of each shard of some runs."""
     for run in runs:
         if isinstance(run.learner, ShardedLearner):
             yield from run.learner.learners
         else:
-            yield cast(TreeLearner, run.learner)
+            yield cast(TreeLearner | VectorLearner, run.learner)
+
+
+def _make_learners(
+    dataset: Dataset, layout: Layout, shards: Sequence[Shard], settings: TreeSettings
+) -> Sequence[TreeLearner | VectorLearner]:
+    """A learner for each shard."""
+    unit_hessian = dataset.loss.unit_hessian
+    if settings.vector_leaves and dataset.outputs > 1:
+        growers = make_learners(layout, shards, settings, 1, unit_hessian, dataset.peers)
+        return vector_learners(growers, shards, settings, dataset.outputs, unit_hessian)
+    return make_learners(layout, shards, settings, dataset.outputs, unit_hessian, dataset.peers)

@@ -350,7 +350,7 @@ class TableEstimator(Saveable, ABC):
         groups = self.predictor().model.tree_groups()
         if not groups:
             raise ValueError(f"This {type(self).__name__} has no trees.")
-        count = sum(len(group.forest.outputs) for group in groups)
+        count = sum(group.forest.tree_count for group in groups)
         return tree_table(groups, self.schema_, check_integer("tree", tree, 0, count - 1, also=[None]))
 
     def __sklearn_tags__(self) -> Tags:

@@ -51,6 +51,7 @@ class BaseGradientBoosting(TableEstimator):
     subsample: float | Literal["auto"] = "auto"
     max_features: float = 1.0
     random_cuts: bool = False
+    vector_leaves: bool = False
     max_bins: int = 255
     n_iter_no_change: int | None = None
     warm_start: bool = False
@@ -122,6 +123,7 @@ class BaseGradientBoosting(TableEstimator):
             subsample=self.subsample,
             max_features=self.max_features,
             random_cuts=bool(self.random_cuts),
+            vector_leaves=bool(self.vector_leaves),
             monotone=directions,
             interactions=interaction_sets(self.interaction_cst, schema, barred),
             seed=seed,

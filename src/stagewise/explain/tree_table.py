@@ -78,7 +78,9 @@ def tree_table(groups: Sequence[TreeGroup], schema: Schema, only: int | None = N
             tables.append(_nodes_table(group, schema, first))
         elif first <= only < first + count:
             tables.append(
-                _nodes_table(group._replace(forest=group.forest.by_output(np.array([only - first]))), schema, only)
+                _nodes_table(
+                    group._replace(forest=group.forest.by_output(np.array([only - first]))), schema, only
+                )
             )
         first += count
     return pa.concat_tables(tables)

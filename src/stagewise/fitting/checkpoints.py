@@ -84,7 +84,9 @@ def _write(path: StrPath, identity: dict[str, str], passes: list[Pass]) -> None:
     listed = [
         [one.label, len(one.folds), one.rounds, len(one.folds[0][0]) if one.rounds else 0] for one in passes
     ]
-    parts = list(zip(*(tree for one in passes for tree in one.trees), strict=True))
+    # Leaves are stored flat, since those of some passes may hold vectors.
+    trees = (tree._replace(leaves=tree.leaves.ravel()) for one in passes for tree in one.trees)
+    parts = list(zip(*trees, strict=True))
     arrays = [*map(np.concatenate, parts), np.array([[len(array) for array in part] for part in parts])]
     write_archive(path, {"checkpoint": identity, "passes": listed}, arrays)
 
@@ -98,7 +100,8 @@ def _read(path: StrPath) -> tuple[dict[str, str], list[Pass]]:
         0 < folds <= _MOST_FOLDS and (rounds == 0 or min(rounds, n) > 0) for folds, rounds, n in counts
     ):
         raise ValueError("a pass has an impossible shape")
-    trees = map(Tree, *(np.split(a, np.cumsum(n)[:-1]) for a, n in zip(arrays, lengths, strict=True)))
+    flat = map(Tree, *(np.split(a, np.cumsum(n)[:-1]) for a, n in zip(arrays, lengths, strict=True)))
+    trees = (tree._replace(leaves=tree.leaves.reshape(len(tree.splits) + 1, -1)) for tree in flat)
     passes = [
         Pass(label, [[[next(trees) for _ in range(outputs)] for _ in range(rounds)] for _ in range(folds)])
         for label, folds, rounds, outputs in content["passes"]

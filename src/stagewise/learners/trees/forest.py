@@ -279,12 +279,16 @@ class Forest(Cached):
 
     @cached_property
     def _vector_trees(self) -> VectorTrees:
-        return VectorTrees(self.linked_splits, for_kernel(self.subsets), padded(self.values), for_kernel(self.starts))
+        return VectorTrees(
+            self.linked_splits, for_kernel(self.subsets), padded(self.values), for_kernel(self.starts)
+        )
 
     @cached_property
     def _bit_trees(self) -> BitTrees | None:
         """The trees laid out for `score_by_bits`, if that is the quicker way for a large batch."""
-        if len(self.splits) < _SPLITS_FOR_BITS or np.diff(self.starts).max() > _LARGEST_TREE_FOR_BITS:
+        if self.has_vector_leaves or len(self.splits) < _SPLITS_FOR_BITS:
+            return None
+        if np.diff(self.starts).max() > _LARGEST_TREE_FOR_BITS:
             return None
         heights = self.binner.heights[self.search.features]
         return lay_out_for_bits(self.linked_splits, self.subsets, self.starts, heights)
@@ -329,24 +333,22 @@ class Forest(Cached):
         """Add every tree to `scores`, of shape (outputs, rows), for a float matrix, dense or CSR."""
         rows = X.shape[0]
         trees = len(self.outputs)
-
         nodes = self.row_layout.nodes if self._goes_by_rows(X) and self.row_layout else None
-
-        bit_trees = self._bit_trees if rows >= _ROWS_FOR_BITS and nodes is None and not self.has_vector_leaves else None
+        bit_trees = self._bit_trees if nodes is None and rows >= _ROWS_FOR_BITS else None
 
         def score(span: tuple[int, int]) -> None:
             if nodes is not None:
                 part = np.ascontiguousarray(scores[:, slice(*span)])
                 predict_rows(nodes, X[slice(*span)], part)
                 scores[:, slice(*span)] = part
-                return
-            for start, stop, columns in self.chunks(X, *span):
-                if bit_trees is None:
+            elif bit_trees is not None:
+                room = new_workspace(bit_trees)
+                leaves = self._compiled.values, self._compiled.outputs
+                for start, stop, columns in self.chunks(X, *span):
+                    score_by_bits(bit_trees, *leaves, columns, start, stop, scores, room)
+            else:
+                for start, stop, columns in self.chunks(X, *span):
                     self._add_trees(0, trees, columns, start, stop, scores)
-                else:
-                    compiled = self._compiled
-                    room = new_workspace(bit_trees)
-                    score_by_bits(bit_trees, compiled.values, compiled.outputs, columns, start, stop, scores, room)
 
         threads = min(threads, rows * (trees + len(self.search.features)) // _WORK_PER_THREAD, rows // BLOCK)
         if threads <= 1:

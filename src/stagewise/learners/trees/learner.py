@@ -19,6 +19,7 @@ from stagewise.runtime.jit import kernel
 from stagewise.runtime.peers import Peers
 from stagewise.runtime.vectors import peek
 
+NOT_FINITE = "The loss's derivatives are not finite. Check the scale of the target and the loss."
 _MOST_REFITTED_LEAVES = 16_385  # depth 14, whose buckets take 200 MB for each shard
 
 
@@ -83,6 +84,10 @@ class TreeLearner:
         capacity = len(growth.nodes) // 2
         self.capacity = capacity
         """One more than the most leaves that a tree can have."""
+        self.total_rows = int(control["total_rows"][0])
+        """How many rows are fitted, in all shards."""
+        self.trees_per_round = outputs
+        self.leaf_fields = LEAF_FIELDS
         self._control = control
         self._exchange = exchange
         self._tallies = tallies
@@ -173,12 +178,16 @@ class TreeLearner:
             tree = Tree(
                 room.splits[: leaves - 1].copy(), room.leaves[:leaves].copy(), room.subsets[:subsets].copy()
             )
+        self.adjust_leaves(tree, found, output)
+        return tree
+
+    def adjust_leaves(self, tree: Tree, found: Array, output: int) -> None:
+        """Change a tree's values in place: to the quantiles of `output`, and to obey monotone constraints."""
         if self._quantiles is not None:
             y, scores, levels, scales = self._quantiles
             self._refit(tree, found, y[output % len(y)], scores[output], levels[output], scales[output])
         if self._directions is not None:
-            refit.enforce_monotone(tree, self._directions, np.empty((2 * leaves - 1, 4)))
-        return tree
+            refit.enforce_monotone(tree, self._directions, np.empty((2 * len(tree.leaves) - 1, 4)))
 
     def _refit(self, tree: Tree, found: Array, y: Array, scores: Array, level: float, scale: float) -> None:
         """Set the tree's leaves to a quantile of their residuals, over all shards."""
@@ -199,9 +208,7 @@ class TreeLearner:
         control = self._control[0]
         exchange = self._exchange
         if phase == state.NOT_FINITE:
-            raise ValueError(
-                "The loss's derivatives are not finite. Check the scale of the target and the loss."
-            )
+            raise ValueError(NOT_FINITE)
         if phase == state.ABANDONED:
             raise RuntimeError("The fit was abandoned.")
         if phase == state.PACK:

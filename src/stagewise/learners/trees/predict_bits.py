@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stagewise.learners.trees.bit_masks import bits_of, mask_of
 from stagewise.learners.trees.tree import HIGH, LANE, LOW, SLOT, SUBSET
 from stagewise.runtime.arrays import Array, aligned_zeros, for_kernel
-from stagewise.learners.trees.bit_masks import bits_of, mask_of
 from stagewise.runtime.jit import inline, inner, kernel
 from stagewise.runtime.vectors import load, peek, poke, select, splat, store
 
@@ -63,13 +63,18 @@ def lay_out_for_bits(splits: Array, subsets: Array, starts: Array, heights: Arra
     cells = lane_numbers[owners] * len(bins) + levels
     is_member = np.bincount(cells) > 0
     member_lanes, member_levels = np.divmod(np.flatnonzero(is_member), len(bins))
-    keys = [_keys(plain[:, LANE], plain[:, LOW], plain[:, HIGH]), _keys(lanes[member_lanes], member_levels, member_levels)]
+    keys = [
+        _keys(plain[:, LANE], plain[:, LOW], plain[:, HIGH]),
+        _keys(lanes[member_lanes], member_levels, member_levels),
+    ]
     distinct, tests = np.unique(np.concatenate(keys), return_inverse=True)
     members = tests[len(plain) :][np.cumsum(is_member)[cells] - 1]
     union_starts = np.append(0, np.cumsum(by_set))[starts]
     places = np.empty((len(splits), 2), np.int64)
     places[~by_set, 0] = tests[: len(plain)]
-    places[by_set, 0] = len(distinct) + np.arange(len(sets)) - np.repeat(union_starts[:-1], np.diff(union_starts))
+    places[by_set, 0] = (
+        len(distinct) + np.arange(len(sets)) - np.repeat(union_starts[:-1], np.diff(union_starts))
+    )
     places[:, 1] = splits[:, SLOT]
     mask = 2**_BIN_BITS - 1
     return BitTrees(
@@ -195,4 +200,6 @@ def score_by_bits(
                 c = values[starts[t - 1] + t - 1 :]
                 for i in range(size):
                     some = total[i] + peek(a, peek(found, i)) + peek(b, peek(found, BLOCK + i))
-                    total[i] = some + peek(c, peek(found, 2 * BLOCK + i)) + peek(d, peek(found, 3 * BLOCK + i))
+                    total[i] = (
+                        some + peek(c, peek(found, 2 * BLOCK + i)) + peek(d, peek(found, 3 * BLOCK + i))
+                    )

@@ -54,6 +54,10 @@ class TreeSettings:
     """+1, -1 or 0 for each feature."""
     interactions: Sequence[Sequence[int]] | None = None
     """Sets of features. All splits on a path come from one set."""
+    vector_leaves: bool = False
+    """With several outputs, grow one tree a round, whose leaves hold a value for each."""
+    damp_outputs: bool = False
+    """With vector leaves, multiply each output's steps by its gain over the greatest gain of any."""
     seed: int = 0
 
 

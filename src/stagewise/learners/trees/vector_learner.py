@@ -12,10 +12,10 @@ import numpy as np
 from stagewise.learners.trees import vector_sums
 from stagewise.learners.trees.learner import NOT_FINITE, Shard, TreeLearner
 from stagewise.learners.trees.setup import TreeSettings
+from stagewise.learners.trees.thread_peers import ThreadPeers, thread_peers
 from stagewise.learners.trees.tree import HESSIAN, LEAF_FIELDS, VALUE, Tree
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.hashing import uniforms
-from stagewise.learners.trees.thread_peers import ThreadPeers, thread_peers
 
 _SMALLEST = 1e-280  # keeps the scale of all-zero derivatives finite
 _SEED_RANGE = 2**40  # leaves room to add the round
@@ -128,7 +128,9 @@ class VectorLearner:
         exponents = np.frexp(np.maximum(peaks, _SMALLEST))[1]
         scales = np.ldexp(1.0, 62 - self._grower.total_rows.bit_length() - exponents)
         sums = np.zeros((len(gradient), leaves, 2), np.int64)
-        vector_sums.sum_by_leaf(gradient, hessian, self._weight, self._grower.leaves(), scales, self._pairs, sums)
+        vector_sums.sum_by_leaf(
+            gradient, hessian, self._weight, self._grower.leaves(), scales, self._pairs, sums
+        )
         return self._reduce(sums, np.add) / scales[:, None]
 
     def _with_vectors(self, plain: Tree, sums: Array) -> Tree:
@@ -155,8 +157,15 @@ class VectorLearner:
 
 
 def vector_learners(
-    growers: Sequence[TreeLearner], shards: Sequence[Shard], settings: TreeSettings, outputs: int, unit_hessian: bool
+    growers: Sequence[TreeLearner],
+    shards: Sequence[Shard],
+    settings: TreeSettings,
+    outputs: int,
+    unit_hessian: bool,
 ) -> list[VectorLearner]:
     """Give vector leaves to the trees that `growers`, one for each shard, grow together."""
     members = zip(growers, shards, thread_peers(len(shards)), strict=True)
-    return [VectorLearner(grower, shard, settings, outputs, unit_hessian, peers) for grower, shard, peers in members]
+    return [
+        VectorLearner(grower, shard, settings, outputs, unit_hessian, peers)
+        for grower, shard, peers in members
+    ]

@@ -22,7 +22,9 @@ def _weighted(value: float, weight: float) -> float:
 
 
 @kernel
-def project(gradient: Array, hessian: Array, weight: Array, direction: Array, out: Array, peaks: Array) -> None:
+def project(
+    gradient: Array, hessian: Array, weight: Array, direction: Array, out: Array, peaks: Array
+) -> None:
     """Write each row's gradient and Hessian along `direction` to `out`, of shape (2, rows).
 
     `peaks` gets each output's largest weighted derivatives as the bits of floats, which order as floats do.
