@@ -5,6 +5,7 @@ from concurrent.futures import FIRST_EXCEPTION, wait
 
 from stagewise.learners.trees.learner import TreeLearner
 from stagewise.learners.trees.tree import Tree
+from stagewise.learners.trees.vector_learner import VectorLearner
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.threads import thread_pool
 
@@ -12,9 +13,13 @@ from stagewise.runtime.threads import thread_pool
 class ShardedLearner:
     """Grows each round's trees on a thread for each shard. Shard k has the rows in `spans[k]`."""
 
-    def __init__(self, learners: Sequence[TreeLearner], spans: Sequence[tuple[int, int]]) -> None:
+    def __init__(
+        self, learners: Sequence[TreeLearner | VectorLearner], spans: Sequence[tuple[int, int]]
+    ) -> None:
         self.learners = learners
         self.capacity = learners[0].capacity
+        self.trees_per_round = learners[0].trees_per_round
+        self.leaf_fields = learners[0].leaf_fields
         self._rows = [slice(*span) for span in spans]
 
     def fit(self, gradient: Array, hessian: Array) -> list[Tree]:
