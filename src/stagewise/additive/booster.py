@@ -23,11 +23,11 @@ from stagewise.runtime.arrays import Array
 
 ADDITIVE = "additive"
 """What `members_`, `history_` and callbacks call the model."""
-_PATIENCE = 3
+_PATIENCE = 3  # steps along the penalty path, each of which is a whole fit
 _FIRST_STOP = 1.0  # above this threshold, a loss that stands still only shows that no term is strong
 _EXTRA_ROUNDS = 30  # at the lowest threshold, for targets with next to no noise
 _EXTRA_TOLERANCE = 0.01  # the share of the loss that those must gain in a spell of patience
-_UNJUDGED = 1.0  # the last threshold if no rows are held out; about where public tables stop
+_UNVALIDATED = 1.0  # the last threshold if no rows are held out; about where public tables stop
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,9 @@ class AdditiveBooster:
         """Lower the threshold until the held-out rows say stop. The result has each fold's model."""
         falling = self.thresholds[:, 1]
         if not folds.total:
-            return boost_folds(name, self, folds, Schedule(np.count_nonzero(falling >= _UNJUDGED)), control)
+            return boost_folds(
+                name, self, folds, Schedule(np.count_nonzero(falling >= _UNVALIDATED)), control
+            )
 
         def has_stalled(history: list[float]) -> bool:
             threshold = falling[len(history) - 2]

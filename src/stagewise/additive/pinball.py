@@ -6,7 +6,7 @@ from stagewise.learners.additive.design import sample_rows
 from stagewise.losses.base import Loss
 from stagewise.runtime.arrays import Array
 
-_SCALE_ROWS = 10_000
+_SCALE_ROWS = 10_000  # a scale is needed only roughly
 
 
 def _bandwidth(distances: Array, scale: float) -> float:

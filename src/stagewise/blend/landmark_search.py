@@ -26,7 +26,7 @@ from stagewise.runtime.threads import parallel_map
 _LANDMARKS = 500  # the basis costs their square for each row
 _MOST_ROWS = 100_000  # 200 rows for each coefficient; more change nothing
 _MOST_SCORES = 2**22  # over all folds and outputs, to bound the memory
-# The widths rank alike on a smaller problem.
+# The widths rank alike on a sample.
 _SEARCH_LANDMARKS = 200
 _SEARCH_ROWS = 3000
 _GAMMAS = (0.01, 0.05, 0.3, 1.5, 6.0)  # from all but linear to all but nearest neighbours, at a variance of 1

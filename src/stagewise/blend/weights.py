@@ -20,7 +20,8 @@ def blend_weights(folds: Folds, scores: list[Array]) -> Array:
     """
     if len(scores) == 1:
         return np.ones(1)
-    samples, weights = np.array([folds.collect(one) for one in scores]), np.ones(len(scores))
+    samples = np.array([folds.collect(one) for one in scores])
+    weights = np.ones(len(scores))
     while True:
         kept = weights > 0
         weights[kept] = _least_loss(folds, samples[kept])

@@ -13,8 +13,8 @@ from stagewise.boosting.stopping import StoppingRule
 from stagewise.runtime.peers import ALONE, Peers
 from stagewise.runtime.threads import thread_pool
 
-_STRIDE_SECONDS = 0.02
-_LONGEST_STRIDE = 32
+_STRIDE_SECONDS = 0.02  # long enough that the threads' meeting costs little, and too short to notice
+_LONGEST_STRIDE = 32  # bounds the rounds that are thrown away past the stopping round
 
 
 def boost(
@@ -66,7 +66,10 @@ class _Crew:
     def __init__(
         self, runs: Sequence[Run[Any]], stop: StoppingRule, threads: int, abandon: Callable[[], None] | None
     ) -> None:
-        self.runs, self.stop, self.threads, self.abandon = runs, stop, threads, abandon
+        self.runs = runs
+        self.stop = stop
+        self.threads = threads
+        self.abandon = abandon
         self.pool = thread_pool(threads) if threads > 1 else None
         self.leaving = False
 

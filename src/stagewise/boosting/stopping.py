@@ -19,7 +19,7 @@ class StoppingRule:
         """Measure one run, on its own thread. The run moves on, so copy what you keep."""
 
     def stops(self, rounds: int, observations: Sequence[Any]) -> bool:
-        """Judge what each run showed after `rounds` rounds. The first call has no new round in it."""
+        """Whether to stop, given what each run showed after `rounds`. The first call has no new round."""
         return False
 
 

@@ -19,7 +19,7 @@ from stagewise.storage.registry import record
 
 _FLOOR = 0.05  # of the mean residual, added to every width so that none vanishes
 _LEAST_ROWS = 50  # with fewer, the folds cannot fill two leaves
-_MOST_FEATURES = 12
+_MOST_FEATURES = 12  # the strongest only, to keep the model of the noise small and quick
 _LARGEST_RESIDUAL = 30  # times the mean, so that one outlier does not make a leaf
 # Few, shallow and well filled trees: the size of a residual is a very noisy target.
 _FOLDS = 4

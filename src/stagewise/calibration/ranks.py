@@ -76,7 +76,8 @@ def summarize_ranks(scores: Array) -> RankSummary:
 
 def _fenced(ordered: Array) -> Array:
     """Pull in the smallest and the largest score, if they stand far from all the others."""
-    low, high = ordered[1], ordered[-2]
+    low = ordered[1]
+    high = ordered[-2]
     margin = _FENCE * (high - low)
     return ordered.clip(low - margin, high + margin)
 

@@ -19,7 +19,8 @@ def total_shift(model: Model, dataset: Dataset, weight: Array, threads: int) -> 
 
     `weight` weighs both sums. It is the user's own, without what an exposure adds to `dataset.weight`.
     """
-    X, size = dataset.X, dataset.size
+    X = dataset.X
+    size = dataset.size
     # Blocks of one size, since the smoother's rounding depends on their shape.
     blocks = [X] if is_sparse(X) else even_blocks(X, max(1, _BLOCK_CELLS // X.shape[1]))
     raw = np.hstack([np.empty((len(model.base), 0)), *(model.raw(block, threads) for block in blocks)])

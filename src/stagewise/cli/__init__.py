@@ -66,7 +66,8 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command, and return its exit status. Bad input ends in one message."""
     from stagewise.cli.terminal import Notes, tell
 
-    logger, notes = logging.getLogger("stagewise"), Notes()
+    logger = logging.getLogger("stagewise")
+    notes = Notes()
     logger.addHandler(notes)
     try:
         with warnings.catch_warnings():

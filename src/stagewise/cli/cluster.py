@@ -18,7 +18,7 @@ from stagewise.runtime.notes import note
 from stagewise.tables.schema import Schema, as_vector, union
 from stagewise.tasks.base import by_row
 
-WAIT_SECONDS = 20
+WAIT_SECONDS = 20  # time for a scheduler to start, while a wrong address still fails soon
 
 Part = dict[str, Any]
 """One file's rows, as pandas objects under the names of `Training`'s fields. Empty if it has none."""

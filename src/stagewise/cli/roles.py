@@ -108,6 +108,7 @@ def floats(batch: pa.Table, name: str, kind: str = "number") -> Array:
 
 
 def times(batch: pa.Table, name: str) -> Array:
+    """Return a time column as numbers that put its rows in order."""
     if (kind := kind_of(batch[name])) == "category":
         raise ValueError(
             f"The time column {name!r} must hold dates or numbers, not {batch[name][0].as_py()!r}."
@@ -151,7 +152,8 @@ class Screen:
     """Takes a file's batches in order, and counts the unusable rows. `labels` are never missing."""
 
     def __init__(self, roles: Roles, labels: Collection[object] = ()) -> None:
-        self.roles, self.marks = roles, [mark for mark in NO_LABEL if mark not in labels]
+        self.roles = roles
+        self.marks = [mark for mark in NO_LABEL if mark not in labels]
         self.rows = self.kept = 0
         self._weighty = roles.weight is None
         self._faults: dict[str, _Fault] = {}
@@ -175,7 +177,8 @@ class Screen:
             kept &= ~bad
         if not self._weighty:
             self._weighty = bool(floats(batch, str(self.roles.weight))[kept].any())
-        self.rows, self.kept = self.rows + len(batch), self.kept + int(kept.sum())
+        self.rows += len(batch)
+        self.kept += int(kept.sum())
         return kept
 
     def _bad_cells(self, batch: pa.Table) -> Iterator[tuple[str, Array]]:

@@ -12,7 +12,7 @@ from stagewise.estimators.persistence import Saveable
 from stagewise.runtime.arrays import Array
 from stagewise.tasks.survival.task import Survival
 
-_MOST_TIMES = 1000
+_MOST_TIMES = 1000  # each becomes a column of the output
 
 
 def _is_survival(model: Saveable) -> bool:

@@ -13,7 +13,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-_LOG_SECONDS = 10
+_LOG_SECONDS = 10  # between lines in a log, which cannot be redrawn
 
 
 def _printable(text: str) -> str:
@@ -22,10 +22,12 @@ def _printable(text: str) -> str:
 
 
 def say(text: str = "") -> None:
+    """Print a line on the standard output."""
     print(_printable(text), flush=True)
 
 
 def tell(text: str) -> None:
+    """Print one line on the standard error stream."""
     print(_printable(text.replace("\n", " ")), file=sys.stderr, flush=True)
 
 

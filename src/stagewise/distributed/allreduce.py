@@ -169,6 +169,7 @@ def request_message(fit: str, address: str, *answer: Any) -> dict[str, Any]:
 
 
 def find_links(fit: str, address: str) -> AllReduce | None:
+    """Return the links of a fit on the worker at `address`, or None if it is not open."""
     return _open_fits.get((fit, address))
 
 

@@ -19,6 +19,7 @@ def paused_workers(client: Client) -> list[str]:
 
 
 def describe_pause(addresses: list[str]) -> str:
+    """Say which workers Dask has paused, and what to do about it."""
     return (
         f"Dask has paused {', '.join(addresses)} for lack of memory (distributed.worker.memory.pause). "
         "A paused worker starts no task. Free some memory there, or raise its memory limit."

@@ -26,8 +26,10 @@ from stagewise.tasks.base import by_row
 from stagewise.tasks.classification import Classes, ClassificationSpec
 from stagewise.validation.inputs import check_choice, check_number
 
-_MOST_VOTES, _MOST_MEDIANS, _CELL_ROUNDS = 5000, 1000, 500
-_HIGHEST_RATE = 100
+_MOST_VOTES = 5000  # bounds the time of a fit whose held-out error keeps creeping down
+_MOST_MEDIANS = 1000  # fewer, since a median must hold every member's prediction
+_CELL_ROUNDS = 500  # at a rate of 1; a fixed set of cells has only so much to learn
+_HIGHEST_RATE = 100  # far past any useful rate, so it refuses only mistakes
 
 
 def _outcome(run: Any, system: System, share: float, **rule: Any) -> tuple[Committee, Array, dict[str, Any]]:
@@ -76,12 +78,15 @@ class AdaBoostClassifier(ClassifierMixin, SystemBooster):
     def _train(
         self, system: System, target: Array, plan: ClassicFit
     ) -> tuple[Committee, Array, dict[str, Any]]:
-        dataset, rate, classes = plan.dataset, float(self.learning_rate), max(2, plan.dataset.outputs)
+        dataset = plan.dataset
+        rate = float(self.learning_rate)
+        classes = max(2, plan.dataset.outputs)
 
         def start(fold: Fold, number: int, threads: int) -> Run[Any]:
             weight = fold_weights(dataset, fold)
             votes = Votes(system.fitter(weight, False, threads), target, rate, plan.seed + number)
-            loss, scores = ExponentialLoss(classes, weight), dataset.start_scores()
+            loss = ExponentialLoss(classes, weight)
+            scores = dataset.start_scores()
             return Run(loss, votes, dataset.y, scores, votes.step, fold.held, dataset.weights[fold.held])
 
         patience = np.clip(100 / rate, 100, 500)
@@ -153,12 +158,14 @@ class AdaBoostRegressor(SystemRegressor):
     def _train(
         self, system: System, target: Array, plan: ClassicFit
     ) -> tuple[Committee, Array, dict[str, Any]]:
-        dataset, rate = plan.dataset, float(self.learning_rate)
+        dataset = plan.dataset
+        rate = float(self.learning_rate)
         # Our own systems keep more digits about the mean. A scikit-learn estimator may care where zero is.
         base = 0.0 if isinstance(system, SklearnSystem) else float(dataset.base[0])
 
         def start(fold: Fold, number: int, threads: int) -> Run[Any]:
-            weight, held = fold_weights(dataset, fold), fold.held
+            weight = fold_weights(dataset, fold)
+            held = fold.held
             fit = system.fitter(weight, False, threads)
             medians = Medians(fit, target - base, rate, plan.seed + number, weight, self.loss, held, base)
             scores = dataset.start_scores()

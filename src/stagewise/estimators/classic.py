@@ -30,9 +30,9 @@ from stagewise.validation.inputs import check_integer, seed_of
 from stagewise.validation.numeric import is_auto
 from stagewise.validation.targets import read_target
 
-MOST_ROUNDS = 1_000_000
+MOST_ROUNDS = 1_000_000  # far past any useful fit, so it refuses only mistakes
 _ROWS_FOR_ALL_FOLDS = 20_000  # with more, one fold's held-out loss is smooth enough to stop on
-_HELD_ROWS = 50_000
+_HELD_ROWS = 50_000  # enough to choose a round; any more are better used in training
 _LARGEST_TARGET = 1e140  # so that sums of squares stay finite
 
 

@@ -90,7 +90,8 @@ class CommitteeEstimator(ClassicEstimator):
         return super()._storable(parameter)
 
     def _check_loaded(self) -> None:
-        design, committee = self.design_, self.committee_
+        design = self.design_
+        committee = self.committee_
         if not (isinstance(design, Design) and isinstance(committee, Committee)):
             raise ValueError("it holds no model")
         design.check(self.schema_)

@@ -122,8 +122,8 @@ class KernelBoostRegressor(RegressorMixin, Saveable):
         unit = binary_scale(y)
         y = y / unit
         mean = float(y[0] + (y - y[0]) @ weight / len(y))
-        data = CurveData(points, moments(y - mean, weight), family, rounds, criterion, folds)
-        found = search_curve(data, is_level, bandwidths)
+        curve = CurveData(points, moments(y - mean, weight), family, rounds, criterion, folds)
+        found = search_curve(curve, is_level, bandwidths)
         fit_weights = found.search.weights(self.average)
         smooth = found.search.smooth(fit_weights)
         if criterion == "blocked":

@@ -14,9 +14,11 @@ Value = str
 """The name of a tensor in the graph."""
 
 ML = "ai.onnx.ml"
-DOUBLE, INT64 = 11, 7  # as in onnx.TensorProto
+# As in onnx.TensorProto.
+DOUBLE = 11
+INT64 = 7
 _OPSETS = {"": 19, ML: 4}
-_IR_VERSION = 9
+_IR_VERSION = 9  # fixed, since a runtime refuses versions newer than its own
 
 
 @cache
@@ -26,6 +28,7 @@ def library() -> Any:
 
 
 def tensor(values: Any, name: str = "") -> Any:
+    """Convert values to an ONNX tensor."""
     array = np.asarray(values)
     return library().numpy_helper.from_array(array.astype(object) if array.dtype.kind == "U" else array, name)
 
@@ -34,7 +37,8 @@ class Graph:
     """Names that it makes up never clash with the `reserved` ones, which are the user's."""
 
     def __init__(self, reserved: Iterable[str]) -> None:
-        self._taken, self._numbers = set(reserved), count()
+        self._taken = set(reserved)
+        self._numbers = count()
         opsets = [library().helper.make_opsetid(*pair) for pair in _OPSETS.items()]
         self.model = library().ModelProto(ir_version=_IR_VERSION, opset_import=opsets)
         self.model.graph.name = "stagewise"

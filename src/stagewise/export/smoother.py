@@ -8,7 +8,7 @@ from stagewise.learners.kernels.embedding import IS_MISSING, NUMBER, PHASE, SOFT
 from stagewise.models.smoother import KernelSmoother
 from stagewise.runtime.arrays import Array
 
-_FARTHEST = 1e8
+_FARTHEST = 1e8  # every kernel is zero out there, and squares stay finite
 
 
 def _standardised(graph: Graph, x: Value, embedding: Embedding, axes: Array) -> Value:
@@ -24,7 +24,8 @@ def _softly_clipped(graph: Graph, z: Value) -> Value:
 
 def _embedded(features: Features, embedding: Embedding) -> tuple[Value, Array]:
     """The embedded rows, with the axes of each kind together, and the order of the axes."""
-    graph, levels = features.graph, embedding.levels
+    graph = features.graph
+    levels = embedding.levels
     used, inverse = np.unique(embedding.features, return_inverse=True)
     matrix, columns = features.matrix(used.tolist(), {})
     numbers, phases, absences = (np.flatnonzero(levels == kind) for kind in (NUMBER, PHASE, IS_MISSING))
@@ -51,7 +52,8 @@ def _embedded(features: Features, embedding: Embedding) -> tuple[Value, Array]:
 
 def smoother_scores(features: Features, smoother: KernelSmoother) -> Value:
     """Doubles of shape (rows, outputs)."""
-    graph, sums = features.graph, smoother.landmarks
+    graph = features.graph
+    sums = smoother.landmarks
     rows, order = _embedded(features, smoother.embedding)
     points = sums.points[:, order]
     # With each row's squared norm as one more axis, a single product gives minus the squared distances.

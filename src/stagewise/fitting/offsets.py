@@ -84,7 +84,8 @@ def separate_offsets(dataset: Dataset, schema: Schema, columns: OffsetColumns) -
     """
     if not columns:
         return dataset
-    loss, weight = dataset.loss, dataset.weight
+    loss = dataset.loss
+    weight = dataset.weight
     if columns.exposure is not None and not isinstance(loss, TweedieLoss):
         raise ValueError("exposure needs the loss poisson, gamma or tweedie. Other losses take an offset.")
     terms = columns.terms(schema, dataset.X)

@@ -18,7 +18,7 @@ from stagewise.tasks.prediction_bins import MIN_ROWS
 MOST_GATHERED_SCORES = 1_000_000
 """Bounds what travels on a cluster, and the time to sort scores for their summaries."""
 _LEAST_SAMPLE = 10_000  # rows, however many outputs each has
-_SEED = 5
+_SEED = 5  # any value that the other samples of rows do not use
 
 
 @record("row_scores", "size rows scores")

@@ -26,18 +26,18 @@ Learn = Callable[..., dict[str, Any]]
 
 def learn_partitions(
     learn: Learn,
-    data: FitArguments,
+    given: FitArguments,
     callbacks: list[Callback],
     seed: int,
     opener: Opener | None,
     n_jobs: int | None,
 ) -> dict[str, Any]:
     """The fitted attributes, as `learn` gives them."""
-    uniform = isinstance(data.sample_weight, Real) and float(data.sample_weight) > 0
-    data = replace(data, sample_weight=None) if uniform else data
-    tables = [PartitionedTable({name: getattr(data, name) for name in _TRAINING})]
-    if data.eval_set is not None:
-        tables.append(PartitionedTable(dict(zip(_VALIDATION, read_eval_set(data.eval_set), strict=True))))
+    uniform = isinstance(given.sample_weight, Real) and float(given.sample_weight) > 0
+    given = replace(given, sample_weight=None) if uniform else given
+    tables = [PartitionedTable({name: getattr(given, name) for name in _TRAINING})]
+    if given.eval_set is not None:
+        tables.append(PartitionedTable(dict(zip(_VALIDATION, read_eval_set(given.eval_set), strict=True))))
     if (client := driver.current_client()) is None:
         return learn(_data(list(map(all_rows, tables)), ALONE), callbacks, seed, opener)
     services: dict[str, Any] = {"progress": _Listeners(callbacks)} if callbacks else {}
@@ -63,15 +63,15 @@ def _data(shares: list[LocalRows], peers: Peers) -> FitArguments:
     X = _Partitions(rows.pieces["X"], (len(rows.numbers), rows.blanks["X"].shape[1]))
     columns: dict[str, Any] = {name: rows.vector(name) for name in _TRAINING[2:]}
     columns["y"] = _targets(rows, "y")
-    data = FitArguments(X, **columns, numbers=rows.numbers, peers=peers)
+    given = FitArguments(X, **columns, numbers=rows.numbers, peers=peers)
     for share in validation:
         eval_set = EvalSet(
             share.whole(_VALIDATION[0]),
             _targets(share, _VALIDATION[1]),
             *map(share.vector, _VALIDATION[2:]),
         )
-        data = replace(data, eval_set=eval_set, eval_numbers=share.numbers)
-    return data
+        given = replace(given, eval_set=eval_set, eval_numbers=share.numbers)
+    return given
 
 
 def _targets(rows: LocalRows, name: str) -> Any:

@@ -20,7 +20,7 @@ from stagewise.tasks.base import Task, TaskSpec
 from stagewise.validation import inputs
 from stagewise.validation.constraints import constrained_columns
 
-MOST_ROWS = 2**31 - 1
+MOST_ROWS = 2**31 - 1  # the trees number rows in 32 bits
 MOST_SCORES = 2**30
 """Rows times outputs on one machine. Each costs about 30 bytes in every fold."""
 _VALIDATION = "The validation set (eval_set)"

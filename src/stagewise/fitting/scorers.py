@@ -91,7 +91,7 @@ class _HeldOutScorer:
         return value
 
     def _arguments(self, keys: Array) -> tuple[Any, dict[str, Array]]:
-        """X and the scorer's keywords. Every round judges the same rows, so they are looked up once."""
+        """X and the scorer's keywords. Every round scores the same rows, so they are looked up once."""
         name = keys.tobytes()
         if name not in self._found:
             # scikit-learn's own scorers only hand X on to the model, so a large table need not be read.

@@ -19,10 +19,10 @@ from stagewise.io.separators import NO_SEPARATOR, find_separator, split_lines, u
 from stagewise.io.streams import LONGEST_LINE, Block, read_line
 from stagewise.runtime.notes import note
 
-_HEAD_CHARACTERS = 2**18
-_LEAST_HEAD_LINES = 5
+_HEAD_CHARACTERS = 2**18  # enough lines to tell the layout, and quick to read twice
+_LEAST_HEAD_LINES = 5  # a header and some rows, however long they are
 _LONGEST_FOOTER = 20  # lines
-_LARGEST_BLOCK = 2**25
+_LARGEST_BLOCK = 2**25  # bounds the memory for a very wide file
 _COLUMNS_PER_BLOCK = 1600  # each column has a fixed cost in each block, so a wide file takes larger blocks
 _INSIDE_QUOTES = r'[^"]*+(?:""[^"]*+)*+'
 

@@ -11,10 +11,10 @@ from stagewise.tables.schema import listing
 from stagewise.tables.spellings import MISSING
 
 Row = Sequence[str]
-HEAD_ROWS = 200
-MOST_COLUMNS = 200_000
-_JUDGED_COLUMNS = 100  # enough to tell names from data
-_JUDGED_CELLS = 40  # enough to tell numbers from words
+HEAD_ROWS = 200  # room for titles and a header, with rows below to compare them with
+MOST_COLUMNS = 200_000  # a longer row is more likely a file without line breaks
+_INSPECTED_COLUMNS = 100  # enough to tell names from data
+_INSPECTED_CELLS = 40  # enough to tell numbers from words
 _MOST = 0.75  # a share that allows for a few odd cells
 _DEEPEST_HEADER = 4  # three levels of names and the name of an index
 NUMBER = re.compile(r"\s*[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?\s*")
@@ -31,6 +31,7 @@ class Header(NamedTuple):
 
 
 def is_blank(row: Row) -> bool:
+    """Whether a row holds nothing but white space."""
     return not "".join(row).strip()
 
 
@@ -57,8 +58,8 @@ def find_header(head: Sequence[Row], options: ReadOptions) -> Header:
         raise ValueError("It has no rows after --skip-rows." if options.skip_rows else "It is empty.")
     rows = [[cell.strip() for cell in head[position]] for position in positions]
     missing = {"", *MISSING, *map(str.lower, options.missing)}
-    judged = [["" if cell.lower() in missing else cell for cell in row[:_JUDGED_COLUMNS]] for row in rows]
-    top, depth = _locate(rows, judged, options)
+    blanked = [["" if cell.lower() in missing else cell for cell in row[:_INSPECTED_COLUMNS]] for row in rows]
+    top, depth = _locate(rows, blanked, options)
     first = _quoted(rows[top])
     body = rows[top + depth :]
 
@@ -83,7 +84,7 @@ def find_header(head: Sequence[Row], options: ReadOptions) -> Header:
     elif options.header is None and _starts_with_units(body, missing):
         remarks.append(f"Skipped a row of units under the header: {_quoted(body[0])}.")
         start = positions[top + depth] + 1
-    elif options.header is None and _reads_as_data(judged[top], judged[top + 1 :]):
+    elif options.header is None and _reads_as_data(blanked[top], blanked[top + 1 :]):
         remarks.append(f"The row {first} is read as the header. If it is data, pass --header 0.")
 
     if body and all(len(row) == len(names) + 1 for row in body):
@@ -96,13 +97,13 @@ def find_header(head: Sequence[Row], options: ReadOptions) -> Header:
     return Header(unique_names(names, advice), start, remarks)
 
 
-def _locate(rows: Sequence[Row], judged: Sequence[Row], options: ReadOptions) -> tuple[int, int]:
-    """Count the titles and the rows of names. In `judged`, the marks of missing values are empty cells."""
+def _locate(rows: Sequence[Row], blanked: Sequence[Row], options: ReadOptions) -> tuple[int, int]:
+    """Count the titles and the rows of names. In `blanked`, the marks of missing values are empty cells."""
     counted_from_top = options.skip_rows is not None or (options.header or 0) > 1
     top = 0 if counted_from_top else _count_titles(rows)
-    depth = _header_depth(judged[top:]) if options.header is None else options.header
+    depth = _header_depth(blanked[top:]) if options.header is None else options.header
     while depth == 0 and top and len(rows[top - 1]) == len(rows[top]):  # sparse data looks like a title
-        if options.header is None and not _reads_as_data(judged[top - 1], judged[top:]):
+        if options.header is None and not _reads_as_data(blanked[top - 1], blanked[top:]):
             break
         top -= 1
     return top, depth
@@ -137,7 +138,7 @@ def _columns(rows: Sequence[Row]) -> list[list[str]]:
 
 def _holds_values(column: Row) -> bool:
     """Whether most cells are numbers, dates or times."""
-    cells = column[:_JUDGED_CELLS]
+    cells = column[:_INSPECTED_CELLS]
     return sum(bool(_VALUE.fullmatch(cell)) for cell in cells) > _MOST * len(cells)
 
 

@@ -12,8 +12,8 @@ from stagewise.tables.values import without_extension
 if TYPE_CHECKING:
     from pyarrow.parquet import ParquetFile
 
-BATCH_CELLS = 2**22
-LEAST_BATCH_ROWS = 1024
+BATCH_CELLS = 2**22  # 32 MB of doubles
+LEAST_BATCH_ROWS = 1024  # with fewer, the fixed cost of each column would dominate
 _LEAST_COUNTED_COLUMNS = 16  # a narrow file would otherwise come in batches of millions of rows
 
 

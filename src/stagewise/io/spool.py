@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from stagewise.runtime.arrays import Array
 
-MEMORY_BYTES = 2**27
+MEMORY_BYTES = 2**27  # 128 MB: ordinary tables never touch the disk
 _MOST_RUNS = 64  # a sort holds about one in this many rows at a time
 
 

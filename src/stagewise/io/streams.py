@@ -20,7 +20,7 @@ from stagewise.io.paths import split_suffix
 
 BLOCK_BYTES = 2**22  # one thread's share; smaller blocks cost more in calls and in fresh memory
 BATCH_BYTES = 2**24  # large enough that the work for each column is not mostly calls
-LONGEST_LINE = 2**26
+LONGEST_LINE = 2**26  # bounds the memory that a file without line breaks can take
 
 Parsed = TypeVar("Parsed")
 
@@ -69,6 +69,7 @@ def is_utf8(path: Path) -> bool:
 
 
 def read_line(stream: IO[str]) -> str:
+    """Read one line, and refuse one that is too long to be a row."""
     line = stream.readline(LONGEST_LINE)
     if len(line) == LONGEST_LINE:
         raise ValueError(f"It has a line of more than {LONGEST_LINE:,} characters.")

@@ -45,8 +45,8 @@ _SHAPES = {
 }
 _WITH_UNIT = re.compile(r"-?\d[\d.,]* ?([^\d\s.,]{1,8})")
 _FRACTION = re.compile(r"\.(\d\d?|\d{4,})$")  # a point that cannot mark thousands
-_SAMPLE = 200
-_NEARLY_ALL = 0.85
+_SAMPLE = 200  # cells: enough to tell a column's kind without parsing it all
+_NEARLY_ALL = 0.85  # the rest are then more likely stray cells than levels
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,16 @@ class ImitationLoss(Loss):
     """The targets are a teacher's scores. Probabilities are matched by log loss, other scores by squares."""
 
     def __init__(self, link: str) -> None:
-        self.link, self.unit_hessian = link, link not in ("logit", "softmax")
+        self.link = link
+        self.unit_hessian = link not in ("logit", "softmax")
 
     def derivatives(self, y: Array, raw: Array, gradient: Array, hessian: Array) -> None:
         if self.unit_hessian:
             np.subtract(raw, y, out=gradient)
             return
         chances = INVERSE[self.link](raw)
-        gradient[:], hessian[:] = chances - INVERSE[self.link](y), chances * (1 - chances) + LEAST_PROBABILITY
+        gradient[:] = chances - INVERSE[self.link](y)
+        hessian[:] = chances * (1 - chances) + LEAST_PROBABILITY
 
     def values(self, y: Array, raw: Array) -> Array:
         if self.unit_hessian:

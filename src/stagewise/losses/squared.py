@@ -9,7 +9,7 @@ from stagewise.storage.registry import record
 
 @record("squared_loss", importance="_importance")
 class SquaredError(Loss):
-    """Half the squared error, summed over the targets. Several are each judged on their own scale."""
+    """Half the squared error, summed over the targets. Several are each measured on their own scale."""
 
     name = "squared_error"
     unit_hessian = True

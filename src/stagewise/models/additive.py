@@ -16,7 +16,7 @@ from stagewise.runtime.threads import parallel_map
 from stagewise.storage.registry import record
 
 _CHUNK_CELLS = 2**20  # of the features in use: a job for a thread, and the most that is made dense at once
-_TERM_NANOSECONDS = 30
+_TERM_NANOSECONDS = 30  # a rough cost, which only decides how the work is divided
 
 
 @record("additive_terms", "intercept terms summaries")

@@ -13,11 +13,12 @@ import numpy as np
 from stagewise.models.derived import DerivedFeatures
 from stagewise.runtime.arrays import Array
 
-_CELLS = 2**16
+_CELLS = 2**16  # at a time, to stay in the cache
 _TAILS = 0.02  # clipped at each end, since a ratio can be anything
 
 
 def columns_of(features: Array, sources: Array) -> tuple[int, ...]:
+    """Return the columns that these features come from, in order."""
     return tuple(np.unique(sources[features]).tolist())
 
 
@@ -81,7 +82,8 @@ class Sharing:
 
     def shifts(self, X: Array) -> Array:
         """What each column gets beyond an equal share: shape (rows, columns, outputs)."""
-        own, step = X[:, self._features].T, 1 + _CELLS // (len(self._weights) * self._sample.shape[1])
+        own = X[:, self._features].T
+        step = 1 + _CELLS // (len(self._weights) * self._sample.shape[1])
         means = []
         for start in range(0, len(X), step):
             mixed = np.where(

@@ -23,9 +23,9 @@ from stagewise.tasks.prediction_bins import PredictionBins
 COLORS = ("#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b")
 """Matplotlib's first, for the page's own legends."""
 MOST_LINES = len(COLORS)
-_CALIBRATION_BINS = 10
+_CALIBRATION_BINS = 10  # deciles, as is usual
 _ROWS_PER_POINT = 40  # a share of fewer is mostly noise
-_REGRESSION_BINS = 20
+_REGRESSION_BINS = 20  # as many error bars as stay apart in a small picture
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "stagewise",  # the same report twice is the same file
@@ -78,6 +78,7 @@ def criterion(model: TableEstimator) -> str:
 
 
 def learning_curves(model: TableEstimator, ax: Axes) -> None:
+    """Draw each member's held-out criterion by round, and mark where it stopped."""
     rounds = {member.name: member.rounds for member in model.members_}
     marks = []
     curves = {name: curve for name, curve in model.history_.items() if len(curve)}
@@ -123,6 +124,7 @@ def _means_with_spread(bins: PredictionBins, means: Array, ax: Axes) -> None:
 
 
 def importances(model: TableEstimator, ax: Axes) -> None:
+    """Draw a bar for each of the most important columns."""
     shown = np.argsort(-model.feature_importances_, kind="stable")[:20]
     names = [label(model.schema_.columns[position].name) for position in shown]
     plots.importances(model.feature_importances_[shown], names=names, ax=ax)

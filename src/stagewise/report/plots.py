@@ -15,9 +15,11 @@ from stagewise.tables.schema import as_vector
 Axes = Any
 Metric = Callable[[Any, Any], float]
 
-_DATA, _FIT, _MARK = "0.55", "C0", "C3"
-_MOST_DOTS = 20_000
-_GRID = 1000
+_DATA = "0.55"
+_FIT = "C0"
+_MARK = "C3"
+_MOST_DOTS = 20_000  # more only overlap, and draw slowly
+_GRID = 1000  # points on a curve: about one a pixel
 
 __all__ = [
     "cdf",
@@ -55,7 +57,9 @@ def _dots(ax: Axes, x: Array, y: Array, color: str, label: str | None = None) ->
         raise ValueError(f"The two columns have different lengths: {len(x):,} and {len(y):,}.")
     if len(x) > _MOST_DOTS:
         kept = np.random.default_rng(0).choice(len(x), _MOST_DOTS, replace=False)
-        x, y, label = x[kept], y[kept], label and f"{label} (a sample of {_MOST_DOTS:,})"
+        x = x[kept]
+        y = y[kept]
+        label = label and f"{label} (a sample of {_MOST_DOTS:,})"
     size = float(np.clip(6000 / max(len(x), 1), 2, 16))
     ax.scatter(x, y, size, color, alpha=0.6, linewidths=0, label=label, rasterized=len(x) > 2000)
 
@@ -99,9 +103,11 @@ def learning_curves(
     `metric(y, prediction)` defaults to R² or accuracy.
     """
     metric, name = _metric(model, metric)
-    train, test = _staged(model, X_train, y_train, metric), _staged(model, X_test, y_test, metric)
+    train = _staged(model, X_train, y_train, metric)
+    test = _staged(model, X_test, y_test, metric)
     best = _best(test, metric, y_test, model.predict(X_test), greater_is_better)
-    ax, rounds = _axes(ax, "rounds", name), np.arange(1, len(test) + 1)
+    ax = _axes(ax, "rounds", name)
+    rounds = np.arange(1, len(test) + 1)
     ax.plot(rounds, train, color=_FIT, label="train")
     ax.plot(rounds, test, color="C1", label="test")
     ax.axvline(best + 1, color=_MARK, linestyle=":", label=f"best test round ({best + 1})")
@@ -147,7 +153,9 @@ def learning_rates(
 
 def prediction(y: Any, predicted: Any, *, ax: Axes = None) -> Axes:
     """Predictions against the truth, with the diagonal on which they would be perfect."""
-    y, predicted, ax = _flat(y), _flat(predicted), _axes(ax, "truth", "prediction")
+    y = _flat(y)
+    predicted = _flat(predicted)
+    ax = _axes(ax, "truth", "prediction")
     _dots(ax, y, predicted, _FIT)
     ends = min(np.nanmin(y), np.nanmin(predicted)), max(np.nanmax(y), np.nanmax(predicted))
     ax.plot(ends, ends, color=_MARK, linestyle="--", linewidth=1, label="perfect")
@@ -156,7 +164,8 @@ def prediction(y: Any, predicted: Any, *, ax: Axes = None) -> Axes:
 
 def residuals(y: Any, predicted: Any, *, ax: Axes = None) -> Axes:
     """The truth less the prediction, against the prediction."""
-    y, predicted = _flat(y), _flat(predicted)
+    y = _flat(y)
+    predicted = _flat(predicted)
     if len(y) != len(predicted):
         raise ValueError(f"y has {len(y):,} values, but there are {len(predicted):,} predictions.")
     ax = _axes(ax, "prediction", "truth − prediction")
@@ -196,7 +205,8 @@ def _support(model: Any, x: Array | None) -> Array:
 def density(model: Any, x: Any = None, *, ax: Axes = None) -> Axes:
     """A `BoostedDensity`'s pdf, over a histogram of the sample x if that is given."""
     x = None if x is None else _flat(x)
-    grid, ax = _support(model, x), _axes(ax, "x", "density")
+    grid = _support(model, x)
+    ax = _axes(ax, "x", "density")
     if x is not None:
         edges = _histogram_edges(x, grid[0], grid[-1])
         heights = np.histogram(x, edges)[0] / len(x) / np.diff(edges)
@@ -212,7 +222,8 @@ def _histogram_edges(x: Array, low: float, high: float) -> Array:
     distinct = np.unique(x)
     if 1 < len(distinct) < len(x) / 2:
         unit = float(np.median(np.diff(distinct)))
-        width, middle = unit * np.ceil(width / unit), distinct[len(distinct) // 2] - unit / 2
+        width = unit * np.ceil(width / unit)
+        middle = distinct[len(distinct) // 2] - unit / 2
         low = middle - width * np.ceil((middle - low) / width)
     return low + width * np.arange(np.ceil((high - low) / width) + 1)
 
@@ -220,7 +231,8 @@ def _histogram_edges(x: Array, low: float, high: float) -> Array:
 def cdf(model: Any, x: Any = None, *, ax: Axes = None) -> Axes:
     """A `BoostedDensity`'s distribution function, over the empirical one of x if that is given."""
     x = None if x is None else np.sort(_flat(x))
-    grid, ax = _support(model, x), _axes(ax, "x", "cumulative probability")
+    grid = _support(model, x)
+    ax = _axes(ax, "x", "cumulative probability")
     if x is not None:
         steps = np.union1d(x[:: 1 + len(x) // _MOST_DOTS].clip(grid[0], grid[-1]), grid[[0, -1]])
         ax.step(steps, np.searchsorted(x, steps, "right") / len(x), where="post", color=_DATA, label="data")
@@ -234,12 +246,14 @@ def denoised(signal: Any, clean: Any, *, x: Any = None, ax: Axes = None) -> Axes
     if signal.shape != clean.shape:
         raise ValueError(f"The signal has shape {signal.shape}, but its denoised form has {clean.shape}.")
     if signal.ndim > 2 or (signal.ndim == 2 and signal.shape[1] > 4):
-        ax, low, high = _axes(ax, "noisy | denoised", ""), clean.min(), clean.max()
+        ax = _axes(ax, "noisy | denoised", "")
+        low = clean.min()
+        high = clean.max()
         ax.imshow(np.clip((np.hstack([signal, clean]) - low) / (high - low or 1), 0, 1), cmap="gray")
         ax.set(xticks=[], yticks=[])
         return ax
     ax = _axes(ax, "sample" if x is None else "x", "value")
-    x = np.arange(signal.size if signal.ndim < 2 else len(signal)) if x is None else _flat(x)
+    x = np.arange(len(np.atleast_1d(signal))) if x is None else _flat(x)
     ax.plot(x, signal, color="0.7", linewidth=0.6)[0].set_label("signal")
     ax.plot(x, clean, linewidth=1)[0].set_label("denoised")
     return _legend(ax, "best" if signal.size <= _MOST_DOTS else "upper right")

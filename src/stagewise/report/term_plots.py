@@ -10,8 +10,8 @@ from stagewise.learners.additive.terms import Axis, Surface
 from stagewise.report.columns import shortened
 from stagewise.runtime.arrays import Array
 
-_MOST_LEVELS = 20
-_MOST_TICKS = 7
+_MOST_LEVELS = 20  # as many names as fit along an axis
+_MOST_TICKS = 7  # as many numbers as fit along an axis
 _DATA = "0.85"
 _HISTOGRAM_HEIGHT = 0.22  # as a share of the plot's
 

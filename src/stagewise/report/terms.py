@@ -10,8 +10,8 @@ from stagewise.explain.terms import AdditiveTerm, cells
 from stagewise.report.pictures import Picture, picture
 from stagewise.report.plots import Axes, draw_labelled_term
 
-_MOST_LISTED = 100
-_MOST_DRAWN = 12
+_MOST_LISTED = 100  # nobody reads a longer table
+_MOST_DRAWN = 12  # each picture adds to the page's time and size
 
 
 class TermSection(NamedTuple):

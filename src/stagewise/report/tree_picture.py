@@ -10,9 +10,11 @@ from stagewise.validation.inputs import check_integer
 
 Node = dict[str, Any]
 
-_MOST_TIPS = 256
+_MOST_TIPS = 256  # a picture with more cannot be read
 _LONGEST = 28  # characters in a line
-_STEP, _LINE, _FONT = 2.3, 0.42, 8  # inches for a level and for a tip, at so many points
+_FONT = 8  # points; the sizes below make room for a label in it
+_STEP = 2.3  # inches for a level
+_LINE = 0.42  # inches for a tip
 _GAP = 0.14  # of a level, between a box and the bend of its branches
 
 
@@ -32,7 +34,8 @@ def _listed(levels: list[str]) -> str:
 
 def _condition(node: Node, kind: str | None) -> str:
     """What holds for the rows that go left. `kind` is that of the user's column, if the feature is one."""
-    threshold, or_missing = node["threshold"], " or missing" * (node["missing"] == "left")
+    threshold = node["threshold"]
+    or_missing = " or missing" * (node["missing"] == "left")
     if threshold is None:
         return f"in {_listed(node['levels'])}"
     if threshold == np.inf:
@@ -62,14 +65,17 @@ class _Layout:
         if self.opens(node):
             self.heights[number] = (self.place(node["left"]) + self.place(node["right"])) / 2
         else:
-            self.heights[number], self.tips = self.tips, self.tips + 1
+            self.heights[number] = self.tips
+            self.tips += 1
         return self.heights[number]
 
 
 def _draw_branches(ax: Any, node: Node, heights: dict[int, float], font: float) -> None:
-    x, y = node["depth"], heights[node["node"]]
+    x = node["depth"]
+    y = heights[node["node"]]
     for side, answer, align in ("left", "yes", "bottom"), ("right", "no", "top"):
-        bend, end = x + 1 - _GAP, heights[node[side]]
+        bend = x + 1 - _GAP
+        end = heights[node[side]]
         ax.plot([x, bend, bend, x + 1], [y, y, end, end], color="0.6", linewidth=0.8)
         ax.text(x + 1 - 0.025, end, answer, size=0.85 * font, color="0.35", ha="right", va=align)
 
@@ -86,7 +92,8 @@ def plot_tree(model: Any, tree: int = 0, *, max_depth: int = 4, ax: Any = None) 
     if layout.tips > _MOST_TIPS:
         raise ValueError(f"The picture would have {layout.tips:,} tips, past {_MOST_TIPS}. Lower max_depth.")
     shown = [layout.nodes[number] for number in layout.heights]
-    width, height = max(node["depth"] for node in shown) + 0.7, layout.tips + 0.4
+    width = max(node["depth"] for node in shown) + 0.7
+    height = layout.tips + 0.4
     if ax is None:
         ax = (
             require("matplotlib.pyplot", "report")
@@ -101,10 +108,8 @@ def plot_tree(model: Any, tree: int = 0, *, max_depth: int = 4, ax: Any = None) 
     for node in shown:
         if layout.opens(node):
             _draw_branches(ax, node, layout.heights, font)
-            text, color = (
-                f"{_clipped(node['feature'])}\n{_condition(node, kinds.get(node['feature']))}",
-                "white",
-            )
+            text = f"{_clipped(node['feature'])}\n{_condition(node, kinds.get(node['feature']))}"
+            color = "white"
         else:
             share = node["weight"] / (layout.nodes[0]["weight"] or 1)
             style = "+,.0f" if 100 <= abs(node["value"]) < 1e8 else "+z.3g"

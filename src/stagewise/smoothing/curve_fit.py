@@ -26,36 +26,36 @@ class ScaledSearch:
         return float(self.search.scores()[0].min())
 
 
-def search_curve(data: CurveData, is_level: Array, bandwidths: Array | None) -> ScaledSearch:
+def search_curve(curve: CurveData, is_level: Array, bandwidths: Array | None) -> ScaledSearch:
     """Score bandwidths and rounds. `data.X` and the user's `bandwidths` are in the columns' own units.
 
     If a column has a long tail, the search runs again with that compressed, and the better score wins.
     """
-    found = _search_in(_plain_scaling(data, is_level, bandwidths), data, bandwidths)
+    found = _search_in(_plain_scaling(curve, is_level, bandwidths), curve, bandwidths)
     if bandwidths is not None:
         return found
-    compressed = Scaling.compressing(data.X, data.weight, is_level)
+    compressed = Scaling.compressing(curve.X, curve.weight, is_level)
     if compressed is None:
         return found
-    other = _search_in(compressed, data, None)
+    other = _search_in(compressed, curve, None)
     return other if other.score < found.score else found
 
 
-def _plain_scaling(data: CurveData, is_level: Array, bandwidths: Array | None) -> Scaling:
-    points = data.X
+def _plain_scaling(curve: CurveData, is_level: Array, bandwidths: Array | None) -> Scaling:
+    points = curve.X
     if points.shape[1] == 1:  # it is only divided by a power of two, so that no digit is lost
         box = box_of(points)
         return Scaling(box, np.zeros(1), np.full(1, binary_scale(box)))
     if bandwidths is None:
-        return Scaling.standardising(points, data.weight, is_level)
+        return Scaling.standardising(points, curve.weight, is_level)
     centre = np.median(points[:: 1 + len(points) // 1000], axis=0)
     return Scaling(box_of(points), centre, bandwidths)
 
 
-def _search_in(scaling: Scaling, data: CurveData, bandwidths: Array | None) -> ScaledSearch:
-    scaled = replace(data, X=scaling(data.X))
+def _search_in(scaling: Scaling, curve: CurveData, bandwidths: Array | None) -> ScaledSearch:
+    scaled = replace(curve, X=scaling(curve.X))
     bandwidth = None if bandwidths is None else float(bandwidths[0] / scaling.scale[0])
-    if data.X.shape[1] == 1:
+    if curve.X.shape[1] == 1:
         return ScaledSearch(search_line(scaled, bandwidth), scaling)
     search, stretch = search_space(scaled, bandwidth)
     scale = np.minimum(scaling.scale, 1e300 * stretch) / stretch

@@ -47,9 +47,9 @@ class CurveData:
 class _Line:
     """The layout of one feature's values."""
 
-    def __init__(self, data: CurveData) -> None:
-        self.data = data
-        self.ordered = np.sort(data.X[:, 0])
+    def __init__(self, curve: CurveData) -> None:
+        self.curve = curve
+        self.ordered = np.sort(curve.X[:, 0])
         self.range = float(self.ordered[-1] - self.ordered[0])
         gaps = np.diff(self.ordered)
         gaps = gaps[gaps > 0]
@@ -75,8 +75,8 @@ class _Line:
         """An empty search on the distinct values or, if those are too many, on bins this far apart."""
 
         def reduce(X: Array, values: Array) -> KernelNodes:
-            ordered = self.ordered if X is self.data.X else np.sort(X[:, 0])
-            if self.data.family.kernel == "gaussian":
+            ordered = self.ordered if X is self.curve.X else np.sort(X[:, 0])
+            if self.curve.family.kernel == "gaussian":
                 return KernelNodes.on_line(X[:, 0], ordered, values, spacing, MOST_UNBINNED)
             coarser = spacing
             nodes = KernelNodes.on_line(X[:, 0], ordered, values, coarser, most_exact)
@@ -85,13 +85,13 @@ class _Line:
                 nodes = KernelNodes.on_line(X[:, 0], ordered, values, coarser, most_exact)
             return nodes
 
-        return self.data.search(reduce)
+        return self.curve.search(reduce)
 
 
-def search_line(data: CurveData, bandwidth: float | None) -> CurveSearch:
+def search_line(curve: CurveData, bandwidth: float | None) -> CurveSearch:
     """Try the given bandwidth, or the usual ones and then finer ones for as long as they gain."""
-    line = _Line(data)
-    unit = 1 / DEVIATIONS[data.family.kernel]
+    line = _Line(curve)
+    unit = 1 / DEVIATIONS[curve.family.kernel]
     if bandwidth is not None or line.range == 0:
         bandwidth = bandwidth or 1.0
         search = line.search(min(bandwidth / 128, line.range / 512 or 1.0), MOST_EXACT // 2)
@@ -102,9 +102,9 @@ def search_line(data: CurveData, bandwidth: float | None) -> CurveSearch:
     for rung in ladder:
         search.add(rung * unit)
     finer = line.ladder(ladder[-1], 0.6, _LONGEST_SPAN)[1:]
-    if not (finer and data.family.kernel == "gaussian" and search.wants_detail(2)):
+    if not (finer and curve.family.kernel == "gaussian" and search.wants_detail(2)):
         return search
-    if len(data.X) > MOST_UNBINNED:  # scores compare only on the same nodes
+    if len(curve.X) > MOST_UNBINNED:  # scores compare only on the same nodes
         search = line.search(finer[-1] / 20, 0)
         for rung in ladder[(len(ladder) - 1) % 2 :: 2]:
             search.add(rung)
@@ -125,18 +125,20 @@ def _spread_rows(X: Array, count: int) -> Array:
     return kmeans_plusplus(sample, count, random_state=0, n_local_trials=1)[0]
 
 
-def _space_search(data: CurveData, most_exact: int) -> CurveSearch:
+def _space_search(curve: CurveData, most_exact: int) -> CurveSearch:
     """Exact on few rows. On more, through landmarks, or where those do not apply, on clusters of rows."""
     from sklearn.metrics import pairwise_distances_argmin
 
-    family = data.family
-    if len(data.X) <= most_exact:
-        return data.search(KernelNodes)
+    family = curve.family
+    if len(curve.X) <= most_exact:
+        return curve.search(KernelNodes)
     if family.kernel == "gaussian" and family.degree == 0:
-        family = replace(family, landmarks=_spread_rows(data.X, _LANDMARKS))
-        return replace(data, family=family).search(KernelNodes)
-    centres = _spread_rows(data.X, _MOST_SEARCHED)
-    return data.search(lambda X, values: KernelNodes.pooled(X, values, pairwise_distances_argmin(X, centres)))
+        family = replace(family, landmarks=_spread_rows(curve.X, _LANDMARKS))
+        return replace(curve, family=family).search(KernelNodes)
+    centres = _spread_rows(curve.X, _MOST_SEARCHED)
+    return curve.search(
+        lambda X, values: KernelNodes.pooled(X, values, pairwise_distances_argmin(X, centres))
+    )
 
 
 def _descend(search: CurveSearch, top: float) -> CurveSearch:
@@ -162,25 +164,25 @@ def _relevance(search: CurveSearch, X: Array) -> Array:
     return np.maximum(moved / moved.max(), 1e-8) ** 0.25 if moved.max() > 0 else np.ones(len(moved))
 
 
-def _sampled(data: CurveData) -> CurveData:
+def _sampled(curve: CurveData) -> CurveData:
     """At most a few thousand rows, to choose bandwidths on."""
-    rows = len(data.X)
+    rows = len(curve.X)
     if rows <= MOST_UNBINNED:
-        return data
+        return curve
     kept = np.sort(np.random.default_rng(0).choice(rows, MOST_UNBINNED, replace=False))
-    folds = [[np.flatnonzero(np.isin(kept, part)) for part in fold] for fold in data.folds]
+    folds = [[np.flatnonzero(np.isin(kept, part)) for part in fold] for fold in curve.folds]
     usable = [(train, held) for train, held in folds if len(train) and len(held)]
-    return replace(data, X=data.X[kept], values=data.values[:, kept], folds=usable)
+    return replace(curve, X=curve.X[kept], values=curve.values[:, kept], folds=usable)
 
 
-def search_space(data: CurveData, bandwidth: float | None) -> tuple[CurveSearch, Array]:
+def search_space(curve: CurveData, bandwidth: float | None) -> tuple[CurveSearch, Array]:
     """Also return what each feature was multiplied by. Without a bandwidth, features come standardised."""
-    stretch = np.ones(data.X.shape[1])
+    stretch = np.ones(curve.X.shape[1])
     if bandwidth is not None:
-        search = _space_search(data, MOST_EXACT // (2 if data.family.degree else 1))
+        search = _space_search(curve, MOST_EXACT // (2 if curve.family.degree else 1))
         search.add(bandwidth)
         return search, stretch
-    sample = _sampled(data)
+    sample = _sampled(curve)
     search = _descend(_space_search(sample, _MOST_SEARCHED), 2 * math.sqrt(len(stretch)))
     if len(stretch) <= _MOST_STRETCHED:
         relevance = _relevance(search, sample.X)
@@ -189,9 +191,9 @@ def search_space(data: CurveData, bandwidth: float | None) -> tuple[CurveSearch,
         if stretched.scores()[0].min() < search.scores()[0].min():
             search = stretched
             stretch = relevance
-    if sample is not data:
+    if sample is not curve:
         best = search.trials[search.best()[0]].bandwidth
-        search = _space_search(replace(data, X=data.X * stretch), _MOST_SEARCHED)
+        search = _space_search(replace(curve, X=curve.X * stretch), _MOST_SEARCHED)
         for step in range(4):
             search.add(best * 0.7**step)
             if search.best()[0] < step:

@@ -66,7 +66,8 @@ def open_archive(path: StrPath) -> Archive:
         if type(manifest["format"]) is not int or manifest["format"] < 1:
             raise ValueError("its format number is not valid")
         data = archive.read("arrays.bin")
-    arrays, position = [], 0
+    arrays = []
+    position = 0
     for entry in manifest["arrays"]:
         if entry["dtype"] not in _DTYPES or not all(type(n) is int and n >= 0 for n in entry["shape"]):
             raise ValueError("an array has an unknown type or shape")

@@ -29,6 +29,7 @@ def usual_letter_case(name: str, counts: Counter[str]) -> dict[str, str]:
 
 
 def respell(values: pa.ChunkedArray, changes: dict[str, str]) -> pa.ChunkedArray:
+    """Replace the cells that are keys of `changes` by their values."""
     meant = pa.array(changes.values()).take(pc.index_in(values, pa.array(changes.keys())))
     return pc.coalesce(meant, values)
 

@@ -19,6 +19,7 @@ _TO_FLOATS = pc.CastOptions(pa.float64())
 
 
 def require_all(condition: pa.Array) -> None:
+    """Raise a ValueError unless every cell meets the condition."""
     if not pc.all(condition, min_count=0).as_py():
         raise ValueError("another spelling")
 
@@ -31,11 +32,13 @@ def holds(text: pa.Array | pa.ChunkedArray, marks: bytes) -> bool:
 
 
 def read_booleans(text: pa.Array) -> pa.Array:
+    """Parse true and false, in any letter case."""
     require_all(pc.match_substring_regex(text, "^(?i:true|false)$"))
     return text.cast(pa.bool_())
 
 
 def read_yes_or_no(text: pa.Array) -> pa.Array:
+    """Parse true and false, yes and no, their initials, or 1 and 0."""
     require_all(pc.match_substring_regex(text, r"^(?i:true|false|yes|no|[tfyn]|[01]([.,]0+)?)$"))
     return pc.match_substring_regex(text, "^(?i:[ty1])")
 

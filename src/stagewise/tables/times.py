@@ -109,6 +109,7 @@ def read_dates(text: pa.Array, order: str) -> pa.Array:
 
 
 def read_times_of_day(text: pa.Array) -> pa.Array:
+    """Parse clock readings as Arrow times."""
     return _map_distinct(_read_clock, text, _SPAN).cast(pa.int64()).cast(pa.time64("us"))
 
 
@@ -123,6 +124,7 @@ def _read_duration(cell: str) -> timedelta:
 
 
 def read_durations(text: pa.Array) -> pa.Array:
+    """Parse spans of time as Arrow durations."""
     return _map_distinct(_read_duration, text, _SPAN)
 
 

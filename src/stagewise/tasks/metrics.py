@@ -83,6 +83,7 @@ def _compare(
 def quantile_scores(
     levels: Sequence[float], y: Array, values: Array, weight: Array
 ) -> dict[str, tuple[float, float]]:
+    """Score predicted quantiles, each beside the best constant."""
     constants = np.quantile(y, levels, weights=weight, method="inverted_cdf")
     scores: dict[str, tuple[float, float]] = {}
     for level, column, constant in zip(levels, values.T, constants, strict=True):
@@ -94,6 +95,7 @@ def quantile_scores(
 def mean_scores(
     power: float | None, y: Array, values: Array, weight: Array, offset: Array | None
 ) -> dict[str, tuple[float, float]]:
+    """Score predicted means, each metric beside a constant's."""
     baseline = np.average(y, weights=weight)
     metrics: dict[str, Metric] = {}
     if power is not None:
@@ -111,6 +113,7 @@ def mean_scores(
 
 
 def class_scores(y: Array, shares: Array, weight: Array) -> dict[str, tuple[float, float]]:
+    """Score predicted probabilities, each metric beside that of the classes' shares."""
     if shares.shape[1] == 1:
         shares = np.column_stack([1 - shares, shares])
     totals = np.bincount(y, weight, shares.shape[1])

@@ -31,6 +31,7 @@ def finite_array(values: Any, name: str) -> Array:
 
 
 def is_auto(value: Any) -> bool:
+    """Whether a parameter is "auto". An array is never compared with it."""
     return isinstance(value, str) and value == "auto"
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from stagewise.runtime.arrays import Array
 from stagewise.tables.schema import Schema
 
-_MOST_PAIRS = 1000
+_MOST_PAIRS = 1000  # far past a model that one can read
 
 
 def check_pairs(pairs: object) -> None:

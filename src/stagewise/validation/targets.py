@@ -13,8 +13,9 @@ from stagewise.storage.intervals import holds_intervals, intervals_as_text
 from stagewise.tables.schema import listing
 from stagewise.validation.inputs import check_number, column, missing
 
-MOST_CLASSES = 2000
-_MANY_CLASSES, _ROWS_PER_CLASS = 200, 3
+MOST_CLASSES = 2000  # time and memory grow with each class
+_MANY_CLASSES = 200  # past this many,
+_ROWS_PER_CLASS = 3  # labels with fewer rows each are more likely ids or quantities
 
 
 def read_target(y: Any, rows: int, warn: bool = False, name: str = "y") -> Array:
@@ -44,10 +45,8 @@ def find_classes(labels: Array, peers: Peers = ALONE) -> Array:
     if count := np.count_nonzero(missing(labels)):
         raise ValueError(f"y is missing (NaN) in {count:,} of {len(labels):,} rows. Drop or fill those rows.")
     parts = peers.gather((_distinct(labels)[: MOST_CLASSES + 1], len(labels)))
-    classes, rows = (
-        _distinct(np.concatenate([part for part, size in parts if size])),
-        sum(n for _, n in parts),
-    )
+    classes = _distinct(np.concatenate([part for part, size in parts if size]))
+    rows = sum(n for _, n in parts)
     if any(isinstance(label, float) and label % 1 != 0 for label in classes.real.tolist()):
         raise ValueError(
             "Unknown label type: continuous. y has fractions or infinity; use a regressor for numbers."
@@ -66,7 +65,8 @@ def find_classes(labels: Array, peers: Peers = ALONE) -> Array:
 def class_numbers(labels: Array, classes: Array, name: str = "y") -> Array:
     """Each label's position in `classes`. An interval and its text are the same label."""
     if holds_intervals(labels) != holds_intervals(classes):
-        labels, classes = intervals_as_text(labels), intervals_as_text(classes)
+        labels = intervals_as_text(labels)
+        classes = intervals_as_text(classes)
     if labels.dtype.kind in "biuf" and classes.dtype.kind in "biuf":
         numbers = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
         known = classes[numbers] == labels

@@ -19,7 +19,7 @@ from stagewise.runtime.threads import parallel_map, ranges
 # With this many rows, importances from all folds no longer flatter, so the folds can share one basis.
 _ROWS_PER_FEATURE = 50
 _MOST_SEPARATE_ROWS = 20_000
-_SEPARATE_QUANTILE_ROWS = 5000  # ten for each landmark; beyond that, no row has much pull on its own score
+_SEPARATE_QUANTILE_ROWS = 5000  # ten for each landmark; beyond that, no row does much to its own score
 _CHUNK_ROWS = 4096  # fixed, since BLAS rounds by shape
 
 

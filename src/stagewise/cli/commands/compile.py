@@ -14,8 +14,8 @@ from stagewise.cli.terminal import say
 from stagewise.runtime.kernel_cache import compile_seconds, unsaved_kernels
 
 _ROWS = 3000  # enough for the default model to try every member, and for prediction to go by blocks
-_SMALL_ROWS = 300
-_ROUNDS = 3
+_SMALL_ROWS = 300  # few enough to take the paths for small tables
+_ROUNDS = 3  # a kernel compiles at its first call, so a few will do
 _WIDE_BINS = 1000  # more than a byte holds
 
 

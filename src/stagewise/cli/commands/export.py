@@ -9,7 +9,7 @@ import stagewise
 from stagewise.cli.flags import Model, check_no_table, check_output
 from stagewise.cli.terminal import print_table, say
 
-_MOST_LINES = 100
+_MOST_LINES = 100  # a wide table would flood the terminal
 
 
 def command(

@@ -82,6 +82,7 @@ def smaller_half_noise(coefficients: Array) -> float:
 
 
 def universal_threshold(sigma: float, size: int) -> float:
+    """The level that `size` coefficients of pure noise rarely exceed."""
     return sigma * math.sqrt(2 * math.log(size))
 
 

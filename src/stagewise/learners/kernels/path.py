@@ -17,6 +17,7 @@ _NEGLIGIBLE = 1e-13  # P^k of a banded M stays banded to this precision: its fil
 
 
 def identity_like(matrix: Matrix) -> Matrix:
+    """Return an identity of the matrix's size, sparse if that is."""
     size = matrix.shape[0]
     return sparse.eye_array(size, format="csr") if sparse.issparse(matrix) else np.eye(size)
 

@@ -13,7 +13,7 @@ from stagewise.tasks.survival.estimates import observed_curve
 
 _MOST_GROUPS = 4  # more curves than this cannot be told apart
 _ROWS_PER_GROUP = 30  # a curve of fewer is mostly noise
-_MOST_TIMES = 40
+_MOST_TIMES = 40  # enough steps for a small picture
 _AVERAGED_ROWS = 20_000  # of a group; they fix its curve to a third of a percent
 
 
