@@ -37,7 +37,7 @@ class LambdaRankMember:
         folds = features.folds
         own_folds = Folds(replace(folds.dataset, loss=self.loss), list(folds), folds.scorer)
         trees = TreeMember(self.name, recipe=RANDOM)
-        fit = trees.fit(features.on_folds(own_folds), settings, {}, control)
+        fit = trees.fit(replace(features, folds=own_folds), settings, {}, control)
         assert fit is not None
         start = folds.dataset.start_scores_at(folds.rows)
         factor = _least_squares_factor(folds, start, fit.scores - start)
