@@ -45,9 +45,7 @@ class Answers:
         """What each of several scores stands for: a target, a class or a quantile."""
         if len(self._targets) == count:
             return self._targets
-        if self.expected.labels is not None:
-            return list(self.expected.labels)
-        return getattr(self.task, "levels", range(count))
+        return self.task.output_keys(count)
 
     def _named(self, stem: str, values: Array) -> dict[str, Array]:
         if values.ndim == 1:

@@ -41,7 +41,7 @@ class Expected:
             schema=schema or plain,
             source=source_of(model),
             offset_columns=getattr(model, "offset_columns_", OffsetColumns()),
-            labels=getattr(task_of(model), "classes", None),
+            labels=task_of(model).labels(),
             target_count=model.task_.targets if hasattr(model, "task_") else None,
             uses_offset=getattr(model, "uses_offset_", False),
             takes_tables=schema is not None or names is not None,
@@ -92,5 +92,5 @@ def _check_takes_arguments(model: Saveable, expected: Expected, path: Path, role
         if own := list(expected.offset_columns.positions):
             raise ValueError(f"{path} was fitted with an {own[0]} only. Name its column with --{own[0]}.")
         raise ValueError(f"{path} was fitted without an offset or an exposure.")
-    if "exposure" in roles and getattr(task_of(model), "power", None) is None:
+    if "exposure" in roles and not task_of(model).takes_exposure:
         raise ValueError("--exposure needs a model with the loss poisson, gamma or tweedie.")

@@ -31,7 +31,7 @@ def predict_values(model: Saveable, X: FeatureBatch, offset: Array | None) -> Ar
 
 def log_exposures(model: Saveable, X: FeatureBatch, offset: Array | None) -> Array | None:
     """All offsets of a model with a log link, shape (rows, targets). The baseline's flat rate needs them."""
-    if getattr(task_of(model), "power", None) is None:
+    if not task_of(model).takes_exposure:
         return None
     predictor = model.predictor()
     total = predictor.total_offset(predictor.encode(X), offset)

@@ -69,6 +69,15 @@ class Task(ABC):
         """This task with any labels that are intervals spelled as text, as files and metrics need them."""
         return self
 
+    def labels(self) -> Array | None:
+        """What each probability is for, or None if the task predicts no probabilities."""
+        return None
+
+    @property
+    def takes_exposure(self) -> bool:
+        """Whether predictions are rates, which an exposure multiplies."""
+        return False
+
     def difference(self, earlier: "Task") -> str | None:
         """In words, what keeps a fit of this task from continuing one of the `earlier`; None if nothing."""
         same = (type(self), self.link, self.targets) == (type(earlier), earlier.link, earlier.targets)
@@ -97,6 +106,10 @@ class Task(ABC):
     @abstractmethod
     def output_names(self, target_names: Sequence[str]) -> list[str]:
         """A name for each of the `value_columns`."""
+
+    def output_keys(self, count: int) -> Sequence[object]:
+        """What each of `count` outputs for one target stands for, as a suffix for a column's name."""
+        return range(count)
 
     @abstractmethod
     def evaluate(self, rows: Predicted) -> Evaluation:

@@ -34,6 +34,12 @@ class Classification(Task):
     discrete = True
     classes: Array
 
+    def labels(self) -> Array:
+        return self.classes
+
+    def output_keys(self, count: int) -> Sequence[object]:
+        return list(self.classes)
+
     def floor(self, dataset: Dataset) -> ProbabilityFloor | None:
         """One row's worth of the classes' shares. With an offset, the base scores are not those shares."""
         if not dataset.loss.separable or dataset.offset is not None:

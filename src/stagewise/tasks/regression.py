@@ -48,6 +48,10 @@ class Regression(Task):
     def encode(self, target: Array, name: str = "y") -> Array:
         return np.ascontiguousarray(np.atleast_2d(finite_numbers(name, target).T))
 
+    @property
+    def takes_exposure(self) -> bool:
+        return self.power is not None
+
     def difference(self, earlier: Task) -> str | None:
         same = isinstance(earlier, Regression) and (self.link, self.outputs) == (
             earlier.link,
@@ -111,6 +115,9 @@ class Quantiles(Regression):
 
     def output_names(self, target_names: Sequence[str]) -> list[str]:
         return list(target_names) if self.targets > 1 else [f"quantile {level:g}" for level in self.levels]
+
+    def output_keys(self, count: int) -> Sequence[object]:
+        return self.levels
 
     def evaluate(self, rows: Predicted) -> Evaluation:
         scores = score_each_target(
