@@ -9,6 +9,7 @@ from stagewise.boosting.duplicates import Duplicates
 from stagewise.boosting.folds import Fold, deal
 from stagewise.models.derived import TargetEncoding, combined_keys
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.peers import collective_property
 
 _PARTS, _PARTS_IN_TIME = 10, 24
 _MOST_OUTPUTS = 8
@@ -56,9 +57,11 @@ def cells_of(groups: Array, codes: Array) -> Array:
     return groups * np.int64(0x2545F4914F6CDD1D) + codes
 
 
-def negative_gradients(dataset: Dataset, rows: Array | slice, scores: Array) -> Array:
+def negative_gradients(
+    dataset: Dataset, rows: Array | slice, scores: Array, parts: list[Array] | None = None
+) -> Array:
     """The negative gradients at some rows, for the outputs that vary most, scaled to a mean square of 1."""
-    gradient = dataset.loss_on(rows).derivatives_at(dataset.y[:, rows], scores)[0]
+    gradient = dataset.loss_on(rows, parts).derivatives_at(dataset.y[:, rows], scores)[0]
     top = dataset.peers.reduce(np.abs(gradient).max(axis=1, initial=1e-300), np.maximum)[:, None]
     squares = dataset.peers.reduce(np.append(np.square(gradient / top).sum(axis=1), scores.shape[1]))
     size = np.sqrt(squares[:-1] / squares[-1])[:, None] * top
@@ -75,11 +78,17 @@ class CrossFitter:
 
     def __init__(self, dataset: Dataset, in_time: bool, seed: int) -> None:
         self.dataset, self.in_time, self.seed = dataset, in_time, seed
-        self.negative_gradients = (
-            negative_gradients(dataset, slice(None), dataset.start_scores()) * dataset.weights
-        )
         self._parts: dict[int, Array] = {}
         self._seen: dict[tuple[int, ...], tuple[Array, Array]] = {}
+
+    @collective_property
+    def weighted_gradients(self) -> Array:
+        """Each row's negative gradients at the base scores, times its weight."""
+        dataset = self.dataset
+        parts = None
+        if dataset.loss.scope == "table":  # the targets of an eval_set must not reach a training row
+            parts = np.split(np.arange(dataset.X.shape[0]), [dataset.size])
+        return negative_gradients(dataset, slice(None), dataset.start_scores(), parts) * dataset.weights
 
     def _part(self, number: int, fold: Fold) -> tuple[Array, int]:
         """Each row's part. Rows that do not train get the one after the last."""
@@ -99,18 +108,18 @@ class CrossFitter:
         return self._parts[number], count
 
     def _sums(self, cells: Array, size: int, mask: Array | slice = slice(None)) -> Array:
-        """Weight and negative_gradients by cell, shape (1 + outputs, size)."""
-        weights = [self.dataset.weight, *self.negative_gradients]
+        """Sum the weights and the gradients by cell, shape (1 + outputs, size)."""
+        weights = [self.dataset.weight, *self.weighted_gradients]
         sums = [np.bincount(cells[mask], None if w is None else w[mask], size) for w in weights]
         return self.dataset.peers.reduce(np.array(sums, np.float64))
 
     @staticmethod
     def _smoothing(sums: Array) -> float:
         """The ratio of the variance within levels to that between them, by the method of moments."""
-        weight, pull = sums[0, sums[0] > 0], sums[1:, sums[0] > 0]
+        weight, gradient = sums[0, sums[0] > 0], sums[1:, sums[0] > 0]
         if not len(weight):
             return _SMOOTHING[1]
-        between = ((np.square(pull) / weight).sum(axis=1).mean() - len(weight)) / weight.sum()
+        between = ((np.square(gradient) / weight).sum(axis=1).mean() - len(weight)) / weight.sum()
         return float(np.clip((1 - between) / max(between, 1e-9), *_SMOOTHING))
 
     def table(self, levels: Levels) -> TargetEncoding:
