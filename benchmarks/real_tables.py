@@ -31,10 +31,10 @@ def table_index(folder: Path) -> pd.DataFrame:
 
 
 def peer_losses(folder: Path) -> pd.DataFrame:
-    """Test losses by (table, seed), with a column for each library."""
-    return pd.read_csv(folder / "peer_losses.csv").pivot(
-        index=["name", "seed"], columns="library", values="loss"
-    )
+    """Test losses by (table, seed), with a column for each library. A file without seeds has seed 0."""
+    losses = pd.read_csv(folder / "peer_losses.csv")
+    losses = losses.assign(seed=losses.get("seed", 0))
+    return losses.pivot(index=["name", "seed"], columns="library", values="loss")
 
 
 def splits(folder: Path, name: str) -> Iterator[Split]:

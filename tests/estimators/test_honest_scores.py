@@ -9,6 +9,10 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import stagewise as sw
 
+WORDS = np.array(
+    ["".join(word) for word in np.random.default_rng(0).choice(list("abcdefghijklmnop"), (3000, 6))]
+)
+
 
 def draw(rows, columns, signal, kinds, random):
     """A table, and a score of which only a weak part can be learned."""
@@ -19,6 +23,10 @@ def draw(rows, columns, signal, kinds, random):
         codes = random.integers([3, 8, 15, 40, 400], size=(rows, 5))
         X[list("abcde")] = codes.astype(str)
         score += signal * np.sin(codes[:, 3])
+    if "text" in kinds:  # common words, of which some matter, and rare ones that a model could memorise
+        words = np.minimum(random.zipf(1.2, size=(rows, 6)), len(WORDS)) - 1
+        X["note"] = [" ".join(WORDS[own]) for own in words]
+        score += 3 * signal * np.sin(words[:, :3]).sum(axis=1)
     if "ids" in kinds:
         X["id"] = random.integers(2**60, size=rows).astype(str)
     return X, score + random.normal(size=rows)
@@ -34,12 +42,14 @@ def row_losses(y, predicted):
 @given(
     shape=st.sampled_from([(30, 2), (30, 300), (100, 20), (150, 150), (400, 5), (400, 30), (1000, 12)]),
     signal=st.sampled_from([0, 0.3]),
-    kinds=st.sets(st.sampled_from(["categories", "ids", "copies"])),
+    kinds=st.sets(st.sampled_from(["categories", "ids", "copies", "text"])),
     classes=st.booleans(),
     seed=st.integers(0, 1000),
 )
 @example(shape=(60, 3000), signal=0, kinds=set(), classes=True, seed=0)
 @example(shape=(3000, 8), signal=0.3, kinds={"categories", "ids", "copies"}, classes=False, seed=0)
+@example(shape=(400, 2), signal=0.3, kinds={"text", "copies"}, classes=False, seed=0)
+@example(shape=(1000, 2), signal=0.3, kinds={"text"}, classes=True, seed=0)
 def test_the_out_of_fold_loss_is_no_lower_than_on_fresh_rows(shape, signal, kinds, classes, seed):
     rows, columns = shape
     random = np.random.default_rng(seed)

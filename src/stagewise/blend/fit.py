@@ -3,21 +3,24 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from stagewise.blend.confidence import evidence_factor
-from stagewise.blend.members import MEMBERS
+from stagewise.blend.members import MEMBERS, MEMBERS_ON_WORDS
 from stagewise.blend.members.base import BlendSettings, MemberFit
+from stagewise.blend.members.text import words_lead
 from stagewise.blend.pilots import affordable_rounds, barred_seasons, select_features
 from stagewise.blend.query_weights import ScorerByQuery, bagged_weights
-from stagewise.blend.recipes import BLENDED_ROWS
+from stagewise.blend.recipes import BLENDED_ROWS, ON_WORDS
 from stagewise.blend.weights import blend_weights
 from stagewise.boosting.control import FitControl
 from stagewise.boosting.dataset import Dataset
 from stagewise.boosting.folds import Folds
 from stagewise.boosting.results import FitResult, MemberSummary
 from stagewise.features.fold_features import FoldFeatures, make_fold_features
+from stagewise.features.text.scores import TextScores
 from stagewise.learners.matrices import is_sparse
 from stagewise.learners.trees.forest import Forest
 from stagewise.models.component import Component
@@ -52,6 +55,8 @@ def fit_blend(
     constant = dataset.start_scores_at(folds.rows)
     importances = next(iter(fits.values())).importances
     assert importances is not None
+    if ON_WORDS in fits:  # these trees add to the first member, and do not replace it
+        importances = importances + fits[ON_WORDS].importances
     return FitResult(
         model,
         folds,
@@ -83,14 +88,18 @@ def _choose_features(
     """The features of each fold; and the settings, which say if the trees must hurry."""
     dataset = folds.dataset
     barred = barred_seasons(dataset, settings, control)
-    features = make_fold_features(folds, folds.in_time_order, settings.seed, control.threads).without(barred)
+    text = settings.text or TextScores.of(folds, settings.seed, control.threads)
+    make = partial(make_fold_features, folds, folds.in_time_order, settings.seed, control.threads, text=text)
+    features = make().without(barred)
+    if text is not None and words_lead(folds, text):
+        return features.without(text.features.reshape(-1)), replace(settings, words_lead=True)
     rounds = affordable_rounds(features, settings, control)
     if rounds < _ROUNDS_FOR_SELECTION:
         return features, replace(settings, affordable_rounds=rounds)
     if _why_first_member_alone(dataset) or is_sparse(dataset.X) or folds.total < _ROWS_FOR_SELECTION:
         return features, settings
     if selections := select_features(features, settings, control):
-        features = make_fold_features(folds, folds.in_time_order, settings.seed, control.threads, selections)
+        features = make(selections)
     return features.without(barred), settings
 
 
@@ -103,6 +112,8 @@ def _fit_members(
     notes = [alone] if alone else []
     fits: dict[str, MemberFit] = {}
     members = [MEMBERS[0], *settings.extra_members, *MEMBERS[1:]]
+    if settings.words_lead:
+        members = MEMBERS_ON_WORDS
     for member in members[:1] if alone or not features.folds.total else members:
         if (reason := member.unsupported(dataset, settings)) is not None:
             notes.append(reason)

@@ -15,6 +15,7 @@ from stagewise.boosting.folds import Folds
 from stagewise.features.fold_features import FoldFeatures, make_fold_features
 from stagewise.features.seasons import false_seasons
 from stagewise.features.selection import Candidate, Candidates, FeatureSelector, Selection
+from stagewise.features.text.scores import text_columns
 from stagewise.learners.matrices import take_rows
 from stagewise.runtime.arrays import Array
 
@@ -60,6 +61,7 @@ def select_features(features: FoldFeatures, settings: BlendSettings, control: Fi
     dataset = features.folds.dataset
     numeric = dataset.level_counts == 0
     numeric[[feature for date in settings.dates for feature in date.parts]] = False
+    numeric[[feature for column in text_columns(dataset) for feature in column.features]] = False
     if settings.constraints.monotone is not None:  # a difference or a ratio would not keep the direction
         numeric &= settings.constraints.monotone == 0
     combinations: list[tuple[Candidate, ...]] = [()] * len(features.folds)

@@ -10,6 +10,8 @@ from stagewise.learners.trees.setup import TreeSettings
 
 GREEDY, RANDOM, KERNEL, ON_KERNEL = "trees", "random trees", "kernel", "trees on kernel"
 COMBINED = "trees on combinations"
+WORDS = "words"
+ON_WORDS = "trees on words"
 BLENDED_ROWS = 4_000_000
 """Past this many rows there are only greedy trees, to bound the memory."""
 _SMALL_ROWS, _ROWS_FOR_ALL_FOLDS, _LARGE_ROWS = 8000, 60_000, 150_000
@@ -57,7 +59,7 @@ def tree_recipe(name: str, dataset: Dataset, given: TreeSettings) -> TreeRecipe:
         settings = replace(settings, min_samples_leaf=1, min_child_weight=4.0)
     if dataset.on_cluster:  # a round trip for each level, not for each leaf
         settings = replace(settings, max_depth=leaves.bit_length() + 1, max_leaf_nodes=None)
-    seed = given.seed + 100_000 * (GREEDY, RANDOM, ON_KERNEL, COMBINED).index(name)
+    seed = given.seed + 100_000 * (GREEDY, RANDOM, ON_KERNEL, COMBINED, ON_WORDS).index(name)
     period, tolerance = (200, 2e-4) if rows <= _LARGE_ROWS else (80, 5e-4)
     schedule = Schedule(_MOST_ROUNDS, round(1 / rate), tolerance)
     return TreeRecipe(replace(settings, seed=seed), RisingRate(rate, period, 0.3), schedule)

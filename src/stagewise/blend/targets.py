@@ -10,6 +10,7 @@ from stagewise.boosting.control import FitControl
 from stagewise.boosting.dataset import Dataset
 from stagewise.boosting.folds import Folds
 from stagewise.boosting.results import FitResult
+from stagewise.features.text.scores import TextScores
 from stagewise.losses.base import Loss
 from stagewise.models.model import Model
 from stagewise.models.submodel import Submodel
@@ -19,10 +20,12 @@ def fit_each_target(
     folds: Folds, losses: list[Loss], settings: BlendSettings, control: FitControl
 ) -> FitResult:
     """Fit a blend to each target under its own loss, on the same folds, and put them side by side."""
+    text = TextScores.of(folds, settings.seed, control.threads)
     results = []
     for target, loss in enumerate(losses):
         own = Folds(_of_target(folds.dataset, target, loss), list(folds), folds.scorer)
-        results.append(fit_blend(own, settings, None, control.share_of_time(1 / (len(losses) - target))))
+        own_settings = settings if text is None else replace(settings, text=text.for_target(target))
+        results.append(fit_blend(own, own_settings, None, control.share_of_time(1 / (len(losses) - target))))
     components = tuple(
         Submodel(replace(result.model, base=np.zeros(1)), target, len(losses))
         for target, result in enumerate(results)

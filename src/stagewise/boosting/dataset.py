@@ -46,6 +46,8 @@ class Dataset:
     """Each training row's time, if the user has named the order of the rows."""
     base: Array = field(default_factory=lambda: np.empty(0))
     """The constant scores that boosting starts from."""
+    texts: tuple[object, ...] = ()
+    """A `features.text.scores.TextColumn` for each column of text. X has zeros for their scores."""
 
     def started(self) -> "Dataset":
         """This dataset with its loss adapted to the targets' scale, and the best constant as its base."""

@@ -83,7 +83,7 @@ def feature_batches(
         yield X if expected.takes_tables else schema.encode(X), raw
     file.require_rows(0 if raw is None else len(raw))
     for name, matcher in matchers.items():
-        if matcher.unseen:
+        if matcher.unseen and matcher.column.text is None:
             note(
                 f"Column {name!r}: {matcher.unseen:,} cell(s) hold levels that the fit saw once or never "
                 f"saw, such as {matcher.example[:60]!r}. They count as missing."

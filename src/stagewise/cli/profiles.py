@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from stagewise.tables.values import decoded, to_keys, to_numpy
 
 MOST_COUNTED = 1000
+_FIRST_TEXTS = 200  # enough to tell phrases from ids
 DISTINCT_ROWS = 1_000_000
 """A column is taken to differ in every row if it does so in this many."""
 
@@ -24,6 +25,8 @@ class Profile:
         self.counts: Counter[Any] | None = Counter() if counted else None
         """How often each value occurs, as a key, unless there are more than `MOST_COUNTED`."""
         self.examples: list[Any] = []
+        self.first_texts: list[str] = []
+        """The first cells, if they are text and `distinct` is asked."""
         self.infinite, self.whole = 0, True
         """Of numbers that are `counted` or `distinct`."""
         self._closely = counted or distinct
@@ -37,6 +40,8 @@ class Profile:
                 self._measure(chunk)
             if self.counts is not None:
                 self._count(self.counts, chunk)
+        if self._seen is not None and self.kind == "category" and not self.first_texts:
+            self.first_texts = [cell for cell in column[:_FIRST_TEXTS].to_pylist() if isinstance(cell, str)]
         if self._seen is not None:
             self._seen += map(decoded, column[: min(len(column), DISTINCT_ROWS - self.rows)].chunks)
         self.rows += len(column)

@@ -21,6 +21,7 @@ from stagewise.tables.cleaning import Cleaning
 from stagewise.tables.levels import respell, usual_letter_case
 from stagewise.tables.schema import listing
 from stagewise.tables.spellings import Spelling
+from stagewise.tables.text.recognition import looks_like_phrases
 from stagewise.tables.values import from_arrow, kind_of, to_keys, to_numpy
 
 _FEW_LABELS = 10
@@ -233,7 +234,7 @@ def _useless(profile: Profile) -> str | None:
         return None
     if profile.kind == "number":
         return "an id, different in every row (--numeric keeps it)"
-    return "text that is different in every row"
+    return None if looks_like_phrases(profile.first_texts) else "text that is different in every row"
 
 
 def _index(name: str, profile: Profile, names: list[str]) -> str | None:

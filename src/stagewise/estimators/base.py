@@ -27,6 +27,7 @@ from stagewise.fitting.pruning import prune
 from stagewise.fitting.rows import TrainingRows, read_rows
 from stagewise.fitting.scorers import held_out_scorer
 from stagewise.fitting.screening import Screened, screen
+from stagewise.fitting.text import read_text
 from stagewise.fitting.time import order_notes, settle_time
 from stagewise.fitting.watching import watching
 from stagewise.inference.format1 import RowHashes
@@ -92,6 +93,7 @@ class TableEstimator(Saveable, ABC):
     _saved = (*Saveable._saved, *_SAVED_TYPES)
     _unsaved = tuple(_UNSAVED_TYPES)
     _studies_time = False  # whether a fit with a time or a date is checked forward, and may get a trend
+    _reads_text = False  # whether `_boost` fills in the scores of text columns, as the default model does
 
     if TYPE_CHECKING:
 
@@ -169,8 +171,10 @@ class TableEstimator(Saveable, ABC):
         dataset, time = settle_time(self.time, self._studies_time, schema, dataset, training)
         scorer = self._scorer(training, dataset, schema)
 
-        # 2. Leave out rare levels and idle ids.
+        # 2. Leave out rare levels and idle ids, and add the features of text.
         screened = self._screen(schema, dataset)
+        if self._reads_text:
+            screened = read_text(training, schema, dataset, screened, self.categorical_features, threads)
 
         # 3. Choose the folds.
         cv = CrossValidation(training, self.cv, scorer, seed)
@@ -204,7 +208,7 @@ class TableEstimator(Saveable, ABC):
             screened.schema, result.model, calibration, self._keeps_level_names
         )
         X = screened.dataset.X
-        if offset_columns or screened.blanked or schema is not screened.schema:
+        if offset_columns or screened.blanked or screened.dataset.texts or schema is not screened.schema:
             X = training.matrix(schema)  # a table is recognised as the saved model reads it
         return {
             **result_attributes(replace(result, model=model), schema),

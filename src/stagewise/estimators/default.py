@@ -52,6 +52,7 @@ class StagewiseRegressor(TableRegressor):
 
     _studies_time = True
     _boost = boost_blend
+    _reads_text = True
 
     def _fold_counts(self, dataset: Dataset) -> tuple[int, int]:
         return blend_fold_counts(dataset)
@@ -77,6 +78,7 @@ class StagewiseClassifier(TableClassifier):
 
     _studies_time = True
     _boost = boost_blend
+    _reads_text = True
 
     def _fold_counts(self, dataset: Dataset) -> tuple[int, int]:
         return blend_fold_counts(dataset)

@@ -104,6 +104,7 @@ class StagewiseSurvival(TableSurvival):
     time_limit: float | None = None
 
     _boost = boost_blend
+    _reads_text = True
 
     def _fold_counts(self, dataset: Dataset) -> tuple[int, int]:
         return blend_fold_counts(dataset)

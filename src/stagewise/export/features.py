@@ -154,6 +154,11 @@ class Features:
             return self._added(feature - self._derived.width)
         position = int(self._schema.sources[feature])
         column = self._schema.columns[position]
+        if column.text is not None and feature != self._schema.first_features[position]:
+            raise ValueError(
+                f"Column {column.name!r} is read as text, which cannot be exported to ONNX. Fit with it in "
+                "categorical_features (--categorical on the command line), or without it."
+            )
         if column.kind == "category":
             return self.graph(
                 "Gather", np.append(np.nan, np.arange(len(column.levels))), self.digits(feature)

@@ -11,6 +11,7 @@ from stagewise.boosting.duplicates import Duplicates
 from stagewise.boosting.folds import Fold, Folds, whole
 from stagewise.features.selection import Selection
 from stagewise.features.target_encoding import CrossFitter, Levels
+from stagewise.features.text.scores import TextScores
 from stagewise.learners.kernels.summaries import GROUP_ROWS, summary_limits, summary_quantiles
 from stagewise.learners.matrices import Matrix, take_columns
 from stagewise.learners.trees.bins import Layout
@@ -43,6 +44,7 @@ class FoldFeatures:
     unused: Array
     layout: Layout
     """The bin edges, which all folds share."""
+    text: TextScores | None = None
 
     @property
     def dataset(self) -> Dataset:
@@ -50,14 +52,22 @@ class FoldFeatures:
 
     def matrix(self, fold: int) -> Matrix:
         """The features as one fold sees them; -1 stands for the fit to all rows."""
-        return self.derived.extended(self.dataset.X, self.statistics[fold])
+        return self.derived.extended(_table(self.dataset, self.text, fold), self.statistics[fold])
 
     def shared_matrix(self) -> Matrix:
         """One matrix for all folds, in which a held-out row has the statistics of the fold that holds it."""
         statistics = self.statistics[-1].copy()
         for fold, own in zip(self.folds, self.statistics, strict=False):
             statistics[:, fold.held] = own[:, fold.held]
-        return self.derived.extended(self.dataset.X, statistics)
+        X = self.dataset.X
+        if self.text is not None:
+            X = self.text.inserted(X, self.text.shared(self.folds))
+        return self.derived.extended(X, statistics)
+
+    @property
+    def _cross_fitted(self) -> bool:
+        """Whether the values of some features differ from fold to fold."""
+        return bool(self.derived.statistics) or self.text is not None
 
     @property
     def arithmetic_features(self) -> Array:
@@ -81,14 +91,14 @@ class FoldFeatures:
     def bins(self) -> list[BinnedRows]:
         """For each fold."""
         folds = range(len(self.folds))
-        if not self.derived.statistics and (self.unused == self.unused[0]).all():
+        if not self._cross_fitted and (self.unused == self.unused[0]).all():
             return [self._bin(self.layout.without(self.unused[0]), 0, len(folds))] * len(folds)
         layouts = [self.layout.without(unused) for unused in self.unused]
         return parallel_map(lambda k: self._bin(layouts[k], k, len(folds)), folds, self.threads)
 
     def whole_bins(self, folds: Sequence[int]) -> list[BinnedRows]:
         """For each of these folds, the bins of its features in a fit to all training rows."""
-        if not self.derived.statistics:
+        if not self._cross_fitted:
             return [self.bins[k] for k in folds]
         first_alike = [int((self.unused == self.unused[k]).all(axis=1).argmax()) for k in folds]
         made = {k: self._bin(self.bins[k].layout, -1, len(folds)) for k in set(first_alike)}
@@ -99,7 +109,12 @@ class FoldFeatures:
 
 
 def make_fold_features(
-    folds: Folds, in_time: bool, seed: int, threads: int, selections: Sequence[Selection] = ()
+    folds: Folds,
+    in_time: bool,
+    seed: int,
+    threads: int,
+    selections: Sequence[Selection] = (),
+    text: TextScores | None = None,
 ) -> FoldFeatures:
     """Encode the large categories, and add the features that each fold's `Selection` names."""
     dataset = folds.dataset
@@ -118,8 +133,14 @@ def make_fold_features(
         own[derived.width :] = [one not in selection.arithmetic for one in operations] + [
             len(one) > 1 and one not in selection.combinations for one in derived.parents[len(operations) :]
         ]
-    layout = find_layout(dataset, derived.extended(dataset.X, statistics[-1]), level_counts, _BINS, threads)
-    return FoldFeatures(folds, threads, derived, level_counts, statistics, unused, layout)
+    X = derived.extended(_table(dataset, text, -1), statistics[-1])
+    layout = find_layout(dataset, X, level_counts, _BINS, threads)
+    return FoldFeatures(folds, threads, derived, level_counts, statistics, unused, layout, text)
+
+
+def _table(dataset: Dataset, text: TextScores | None, fold: int) -> Matrix:
+    """The table's own features, with one fold's scores of any text."""
+    return dataset.X if text is None else text.inserted(dataset.X, text.values[fold])
 
 
 def _encode(

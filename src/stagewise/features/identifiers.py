@@ -118,7 +118,7 @@ def idle_identifiers(dataset: Dataset) -> tuple[int, ...]:
         return tuple(feature for feature in dataset.identifiers if dataset.level_counts[feature])
     others = X.copy()
     others[:, dataset.identifiers] = 0
-    residuals = _held_out_residuals(others, dataset.level_counts, _targets(y, dataset))
+    residuals = held_out_residuals(others, dataset.level_counts, _targets(y, dataset))
     partners = np.array([_centred_ranks(column) for column in others.T[:_MOST_PARTNERS]])
     return tuple(
         feature
@@ -161,7 +161,7 @@ def _targets(y: Array, dataset: Dataset) -> Array:
     return np.array([_centred_ranks(target) for target in y[:_MOST_TARGETS]])
 
 
-def _held_out_residuals(X: Array, level_counts: Array, targets: Array) -> Array:
+def held_out_residuals(X: Array, level_counts: Array, targets: Array) -> Array:
     """What a quick ensemble leaves of the targets, out of fold."""
     pilot = Dataset(X, level_counts, targets, SquaredError(), RowNumbers.local(len(X))).started()
     folds = Folds(pilot, dealt_folds(pilot, parts=3, count=3, seed=0))

@@ -22,9 +22,13 @@ def prune(
 
 
 def prune_schema(schema: Schema, used: Array, keep_names: bool = False) -> Schema:
-    """Drop the levels of the categories whose features are not `used`."""
+    """Drop the levels of the categories, and the terms of the texts, whose features are not `used`."""
     columns = dict(schema.special)
     for position, column in schema.special.items():
-        if column.levels and not used[schema.first_features[position]]:
+        first = schema.first_features[position]
+        if column.levels and not used[first]:
             columns[position] = column.keeping(np.zeros(len(column.levels), bool), keep_names)
+        if column.text is not None:
+            text = column.text.pruned(used[first + 1 : first + len(column.feature_names)])
+            columns[position] = replace(columns[position], text=text)
     return schema if columns == schema.special else replace(schema, special=columns)

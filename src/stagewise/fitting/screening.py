@@ -23,6 +23,7 @@ class Screened:
     dataset: Dataset
     blanked: tuple[int, ...]
     notes: list[str]
+    keeps_names: bool
 
 
 def screen(
@@ -48,11 +49,13 @@ def screen(
     if codes or blanked:
         schema = replace(schema, special=columns)
         dataset = replace(dataset, X=_recoded(dataset.X, codes, blanked), level_counts=schema.level_counts)
-    notes = [
-        f"Column {schema.feature_names[feature]!r} looks like an id and predicts nothing, so it is not used."
-        for feature in idle
-    ]
-    return Screened(schema, dataset, blanked, notes)
+    notes = [idle_note(schema.feature_names[feature]) for feature in idle]
+    return Screened(schema, dataset, blanked, notes, keep_names)
+
+
+def idle_note(name: str) -> str:
+    """What `notes_` says of an id that is left out."""
+    return f"Column {name!r} looks like an id and predicts nothing, so it is not used."
 
 
 def _may_be_ids(schema: Schema) -> Array:

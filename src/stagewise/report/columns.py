@@ -43,6 +43,10 @@ def describe_columns(model: TableEstimator, table: Table | None, in_file: dict[s
         missing = "" if x is None else _share(np.isnan(x).mean())
         levels = f", {len(column.levels):,} levels" if column.levels else ""
         kind = in_file.get(column.name) or column.kind + levels
+        if column.text is not None:
+            kind += ", and text"
+            if table is not None:  # a text that is no level still has words, so only an empty one is missing
+                missing = _share((table.feature(schema.first_features[position] + 1) == 0).mean())
         readings.append(
             ColumnRow(column.name, kind, _values(column, x), missing, f"{importances[position]:.1%}")
         )

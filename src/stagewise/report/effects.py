@@ -37,6 +37,8 @@ def strongest_effects(model: TableEstimator, table: Table) -> list[Effect]:
         feature = _strongest_feature(model, position)
         column = schema.columns[position]
         name = column.feature_names[feature - schema.first_features[position]]
+        if column.text is not None and name != column.name:  # its words get a table instead
+            continue
         column = column if name == column.name else Column(name, "number")
         if len(grid := _grid(table.feature(feature, wider), column)) > 1:
             effects.append(Effect(name, column, grid, _means(model, table, rows, sample, feature, grid)))

@@ -18,6 +18,7 @@ from stagewise.report.outputs import Outputs
 from stagewise.report.pictures import picture
 from stagewise.report.rows import Table, assess_table
 from stagewise.report.terms import term_section
+from stagewise.report.words import word_tables
 from stagewise.runtime.extras import require
 from stagewise.runtime.files import StrPath, replacing
 from stagewise.tasks.evaluation import Evaluation
@@ -96,6 +97,7 @@ def _content(model: TableEstimator, table: Table | None, targets: list[str]) -> 
         "terms": terms,
         "effects": [] if table is None or terms else outputs.effects(strongest_effects(model, table)),
         "columns": describe_columns(model, table, noted(source_of(model), "readings", dict)),
+        "words": word_tables(model.schema_, outputs.names),
         "most_columns": MOST_COLUMNS,
     }
 

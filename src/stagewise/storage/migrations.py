@@ -226,3 +226,6 @@ def _add_time_scores(old: RawRecord) -> RawRecord:
     if "uses_offset_" not in fitted:
         return old
     return RawRecord("estimator", {**old.fields, "fitted": {**fitted, "time_scores_": None}})
+
+
+add_field("column", "text", None)

@@ -20,6 +20,7 @@ from stagewise.runtime.records import Cached
 from stagewise.storage.registry import record
 from stagewise.tables.calendar import CALENDAR_PARTS, calendar_features, moment_features
 from stagewise.tables.matching import MATCHINGS, Level, is_missing, loose_key, unique_positions, value_key
+from stagewise.tables.text.encoder import TextEncoder
 from stagewise.tables.zones import rules_of
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ KINDS = ("number", "boolean", "category", "datetime", "duration")
 _LEVELS_PER_CELL = 8
 
 
-@record("column", "name kind levels ignored numeric zone matching ranked")
+@record("column", "name kind levels ignored numeric zone matching ranked text")
 @dataclass(frozen=True)
 class Column(Cached):
     """A column of one of the `KINDS`."""
@@ -49,6 +50,8 @@ class Column(Cached):
     """How closely a cell must match a level: one of `MATCHINGS`."""
     ranked: bool = False
     """Whether the levels are in a meaningful order, so that models treat a level's number as a quantity."""
+    text: TextEncoder | None = None
+    """For a category that is also text, how its words become the features after its level."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and self.kind in KINDS):
@@ -59,13 +62,17 @@ class Column(Cached):
                 raise ValueError("a column has levels of the wrong type")
         if self.matching not in MATCHINGS or not isinstance(self.ranked, bool):
             raise ValueError("a column has an unknown way to read its levels")
+        if self.text is not None and not (self.kind == "category" and isinstance(self.text, TextEncoder)):
+            raise ValueError("a column has words that it cannot read")
         if self.zone is not None:
             rules_of(self.zone)
 
     @property
     def feature_names(self) -> tuple[str, ...]:
-        """The column's own name and, for a datetime, those of its calendar parts."""
-        parts = CALENDAR_PARTS if self.kind == "datetime" else ()
+        """The column's own name and those of a datetime's calendar parts, or of a text's features."""
+        parts: tuple[str, ...] = CALENDAR_PARTS if self.kind == "datetime" else ()
+        if self.text is not None:
+            parts = self.text.parts
         return (self.name, *(f"{self.name}.{part}" for part in parts))
 
     @property
@@ -104,10 +111,14 @@ class Column(Cached):
         codes = self.recognised._codes(values)
         if strict and len(unseen := to_keys(values.filter(np.isnan(codes))).drop_null()):
             raise ValueError(f"the level {unseen[0].as_py()!r} did not occur in the fit.")
-        return np.where(codes < len(self.levels), codes, np.nan)[None] if self.ignored else codes[None]
+        if self.ignored:
+            codes = np.where(codes < len(self.levels), codes, np.nan)
+        return codes[None] if self.text is None else np.vstack([codes, self.text.encode(values)])
 
     def encode_cell(self, cell: object, strict: bool) -> tuple[float, ...] | None:
         """Return the features of one Python value, or None to leave an unusual or bad one to `encode`."""
+        if self.text is not None:
+            return None
         if self.kind == "category" and (type(cell) is str or type(cell) is int):
             code = self.recognised.code(cell)
             if strict and math.isnan(code):

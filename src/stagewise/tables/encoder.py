@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from narwhals.dependencies import is_pandas_series
@@ -22,6 +22,9 @@ from stagewise.tables.containers import (
 )
 from stagewise.tables.matching import unique_positions
 from stagewise.tables.records import as_mapping, is_record_list, labels_of, select_cells
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _FEW_ROWS = 16  # up to here, a loop over cells beats a library call for each column
@@ -91,6 +94,12 @@ class Encoder:
             if (out := self._encode_cells(table, order, strict)) is not None:
                 return out
         return self._encode_columns(table, order, strict)
+
+    def cells(self, X: Any, position: int) -> "pa.Array":
+        """Return the cells that a dense table has for our column at `position`."""
+        table = self._open(X)
+        order = self._align(table, "the model")
+        return self._read(table, position, position if order is None else order[position])
 
     def _open(self, X: Any) -> Container:
         if isinstance(X, Mapping) or (is_pandas_series(X) and self._is_one_row(X)):
@@ -239,12 +248,15 @@ class Encoder:
         """Write the features of our column at `position`, which the table has at `found`, into `out`."""
         column = self._schema.column(position)
         with naming(column.name):
-            values = table.column(int(found), categorical=column.kind == "category")
-            if self._schema.cleaning is not None:
-                values = self._schema.cleaning.read(position, column, values)
-            features = column.encode(values, strict)
+            features = column.encode(self._read(table, position, found), strict)
         first = self._schema.first_features[position]
         out[:, first : first + len(features)] = features.T
+
+    def _read(self, table: Container, position: int, found: int) -> "pa.Array":
+        column = self._schema.column(position)
+        values = table.column(int(found), categorical=column.kind == "category")
+        cleaning = self._schema.cleaning
+        return values if cleaning is None else cleaning.read(position, column, values)
 
 
 def _numbered(width: int) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from stagewise.tables.containers import (
 )
 from stagewise.tables.drafts import as_draft, draft_column, merge, with_levels
 from stagewise.tables.encoder import Encoder, listing, naming, refuse_repeats
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 __all__ = ["Column", "Schema", "as_vector", "listing", "row_count", "take_rows", "union"]
 
@@ -70,7 +73,7 @@ class Schema(Cached):
         shape = X.shape if table is None else (table.rows, table.width)
         _check_shape(shape)
         bare = cls(int(shape[1]), None if table is None else _names_of(table), {})
-        declared = bare._declared(categorical_features)
+        declared = bare.declared(categorical_features)
         if table is None:
             if declared:
                 raise ValueError("A sparse matrix cannot have categorical_features. Pass a dense table.")
@@ -150,7 +153,7 @@ class Schema(Cached):
 
     @cached_property
     def first_features(self) -> Array:
-        """For each column, its first feature. Only a datetime has more: its calendar parts follow."""
+        """For each column, its first feature. Those of a date's calendar, or of a text's words, follow it."""
         return np.searchsorted(self.sources, np.arange(self.width))
 
     @cached_property
@@ -189,11 +192,15 @@ class Schema(Cached):
             return self.cleaning.blank_marks(matrix, self.marked_features)
         return matrix
 
+    def cells(self, X: Any, position: int) -> "pa.Array":
+        """Return the cells that a table has for one of these columns."""
+        return self._encoder.cells(X, position)
+
     @cached_property
     def _encoder(self) -> Encoder:
         return Encoder(self)
 
-    def _declared(self, features: Any) -> set[int]:
+    def declared(self, features: Any) -> set[int]:
         """Return the positions that `categorical_features` names."""
         if features is None or (isinstance(features, str) and features == "from_dtype"):
             return set()

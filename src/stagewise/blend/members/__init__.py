@@ -4,15 +4,20 @@ from stagewise.blend.members.additive import AdditiveMember
 from stagewise.blend.members.base import Member
 from stagewise.blend.members.combinations import CombinationMember
 from stagewise.blend.members.kernel import KernelMember
+from stagewise.blend.members.text import TextMember
 from stagewise.blend.members.trees import TreeMember
-from stagewise.blend.recipes import GREEDY, KERNEL, ON_KERNEL, RANDOM
+from stagewise.blend.recipes import GREEDY, KERNEL, ON_KERNEL, ON_WORDS, RANDOM, WORDS
 
 MEMBERS: list[Member] = [
     TreeMember(GREEDY),
     AdditiveMember(),
+    TextMember(),
     KernelMember(),
     TreeMember(ON_KERNEL, start=KERNEL),
     TreeMember(RANDOM),
     CombinationMember(),
 ]
 """In the order of what they usually add, since a time limit drops the last. The first must take any table."""
+
+MEMBERS_ON_WORDS: list[Member] = [TextMember(), TreeMember(ON_WORDS, start=WORDS)]
+"""Where words do most of the work, and many outputs would make the other members slow."""

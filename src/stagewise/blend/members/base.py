@@ -8,6 +8,7 @@ from stagewise.boosting.control import FitControl
 from stagewise.boosting.dataset import Dataset
 from stagewise.features.fold_features import FoldFeatures
 from stagewise.features.seasons import DateFeatures
+from stagewise.features.text.scores import TextScores
 from stagewise.learners.trees.setup import TreeSettings
 from stagewise.models.component import Component
 from stagewise.runtime.arrays import Array
@@ -24,6 +25,10 @@ class BlendSettings:
     """Under a tight time limit, about how many rounds of trees there is time for."""
     extra_members: Sequence["Member"] = ()
     """Those that the task adds to the usual ones."""
+    text: TextScores | None = None
+    """The scores of any text columns, if they have been cross-fitted on these folds already."""
+    words_lead: bool = False
+    """Whether the members are just a linear model of words, and trees that start from it."""
 
     @property
     def seed(self) -> int:

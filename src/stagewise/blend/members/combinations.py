@@ -55,7 +55,9 @@ class CombinationMember:
         selections = [
             Selection(_sets(candidates, features.derived.credit(own))[:most]) for own in importances
         ]
-        own = make_fold_features(folds, folds.in_time_order, settings.seed, control.threads, selections)
+        own = make_fold_features(
+            folds, folds.in_time_order, settings.seed, control.threads, selections, features.text
+        )
         own = own.without(np.flatnonzero(features.unused[0, : features.derived.width]))
         fit = TreeMember(COMBINED).fit(own, settings, earlier, control)
         if fit is None:

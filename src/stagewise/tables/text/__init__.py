@@ -1,0 +1,1 @@
+"""Columns of text: recognising them, and turning their words into features."""
