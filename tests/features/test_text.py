@@ -285,3 +285,12 @@ def test_other_losses_and_folds_use_the_words(case):
 def test_threads_do_not_change_the_model(model):
     X, y = reviews(300)
     np.testing.assert_array_equal(sw.StagewiseRegressor(n_jobs=2).fit(X, y).predict(X), model.predict(X))
+
+
+def test_a_ranker_and_a_survival_model_use_the_words():
+    X, y = reviews(300)
+    new, truth = reviews(200, 1)
+    ranker = sw.StagewiseRanker(n_jobs=1).fit(X, np.digitize(y, [-1, 0, 1]), groups=np.arange(300) // 10)
+    assert np.corrcoef(ranker.predict(new), truth)[0, 1] > 0.85
+    lives = pd.DataFrame({"time": np.exp(-y), "event": np.arange(300) % 4 > 0})
+    assert np.corrcoef(sw.StagewiseSurvival(n_jobs=1).fit(X, lives).predict(new), truth)[0, 1] > 0.8

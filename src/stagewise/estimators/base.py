@@ -175,6 +175,8 @@ class TableEstimator(Saveable, ABC):
         screened = self._screen(schema, dataset)
         if self._reads_text:
             screened = read_text(training, schema, dataset, screened, self.categorical_features, threads)
+        if screened.dataset.texts and time is not None:  # the features have new numbers
+            _, time = settle_time(self.time, self._studies_time, screened.schema, screened.dataset, training)
 
         # 3. Choose the folds.
         cv = CrossValidation(training, self.cv, scorer, seed)
@@ -198,7 +200,7 @@ class TableEstimator(Saveable, ABC):
         if time is None:
             result, calibration = calibrate(result)
         else:
-            constraints = tree_constraints(self.monotonic_cst, self.interaction_cst, schema, seed)
+            constraints = tree_constraints(self.monotonic_cst, self.interaction_cst, screened.schema, seed)
             result, calibration, time_scores = study_time(result, time, task, calibrate, constraints, control)
         task = task.completed(result, threads)
         held_out, held_out_notes = gather_held_out(result, training)

@@ -166,6 +166,8 @@ class StagewiseRanker(TableRanker):
 
     time_limit: float | None = None
 
+    _reads_text = True
+
     def _task_spec(self) -> TaskSpec:
         return RankingSpec(self._task, WithinQueryError())
 
