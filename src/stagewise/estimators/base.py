@@ -175,8 +175,8 @@ class TableEstimator(Saveable, ABC):
         screened = self._screen(schema, dataset)
         if self._reads_text:
             screened = read_text(training, schema, dataset, screened, self.categorical_features, threads)
-        if screened.dataset.texts and time is not None:  # the features have new numbers
-            _, time = settle_time(self.time, self._studies_time, screened.schema, screened.dataset, training)
+        if time is not None:  # the features of a text move those that follow
+            time = replace(time, feature=int(screened.schema.first_features[schema.sources[time.feature]]))
 
         # 3. Choose the folds.
         cv = CrossValidation(training, self.cv, scorer, seed)
