@@ -76,7 +76,7 @@ class FoldFeatures:
     def on_folds(self, folds: Folds) -> "FoldFeatures":
         """The same features and bins, for the same folds under another loss of the same scope."""
         other = replace(self, folds=folds)
-        vars(other).update(binner=self.binner, bins=self.bins)
+        vars(other).update(bins=self.bins)
         return other
 
     def without(self, features: Sequence[int] | Array) -> "FoldFeatures":
