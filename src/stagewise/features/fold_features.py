@@ -13,7 +13,7 @@ from stagewise.features.selection import Selection
 from stagewise.features.target_encoding import CrossFitter, Levels
 from stagewise.features.text.scores import TextScores
 from stagewise.learners.kernels.summaries import GROUP_ROWS, summary_limits, summary_quantiles
-from stagewise.learners.matrices import Matrix, take_columns
+from stagewise.learners.matrices import Matrix, is_sparse, take_columns
 from stagewise.learners.trees.bins import Layout
 from stagewise.models.derived import DerivedFeatures, TargetEncoding
 from stagewise.runtime.arrays import Array
@@ -23,7 +23,11 @@ from stagewise.runtime.threads import parallel_map
 
 _BACKGROUND_ROWS = 256  # Shapley values average over these, to about a sixteenth of a feature's spread
 _PROFILED_ROWS = 2**16  # as many as choose the bins
-_BINS = 255  # the most that fit one byte, beside the bin of missing values
+_MOST_BINS = 255  # the most that fit one byte, beside the bin of missing values
+_LEAST_BINS = 32  # on wide tables, more did not lower the loss
+_ROWS_PER_BIN = 16  # with fewer, scanning a histogram takes longer than filling it
+_SMALL_HISTOGRAM = 2**13  # cells; one this small is scanned in no time
+_LARGE_HISTOGRAM = 2**17  # cells, or 1 MB. Each fold keeps one for every leaf
 FEW_LEVELS = 12
 """Trees split a category with up to this many levels directly. One with more becomes statistics."""
 
@@ -134,13 +138,24 @@ def make_fold_features(
             len(one) > 1 and one not in selection.combinations for one in derived.parents[len(operations) :]
         ]
     X = derived.extended(_table(dataset, text, -1), statistics[-1])
-    layout = find_layout(dataset, X, level_counts, _BINS, threads)
+    layout = find_layout(dataset, X, level_counts, _bin_count(dataset), threads)
     return FoldFeatures(folds, threads, derived, level_counts, statistics, unused, layout, text)
 
 
 def _table(dataset: Dataset, text: TextScores | None, fold: int) -> Matrix:
     """The table's own features, with one fold's scores of any text."""
     return dataset.X if text is None else text.inserted(dataset.X, text.values[fold])
+
+
+def _bin_count(dataset: Dataset) -> int:
+    """How many bins a feature gets: fewer where the table is dense and wide, above all if it is short."""
+    if is_sparse(dataset.X):
+        return _MOST_BINS
+    features = dataset.X.shape[1]
+    wanted = min(
+        max(_SMALL_HISTOGRAM // features, dataset.total // _ROWS_PER_BIN), _LARGE_HISTOGRAM // features
+    )
+    return int(np.clip(wanted, _LEAST_BINS, _MOST_BINS))
 
 
 def _encode(
