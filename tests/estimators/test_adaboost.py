@@ -94,7 +94,7 @@ def test_scikit_learn_reports_twice_the_step_sizes(classes):
     ours, peer = (
         kind(tree, n_estimators=30).fit(X, y) for kind in (AdaBoostClassifier, ensemble.AdaBoostClassifier)
     )
-    assert isinstance(ours.committee_.members, Trees) == (classes == 2)
+    assert isinstance(ours.ensemble_.members, Trees) == (classes == 2)
     np.testing.assert_allclose(2 * ours.estimator_weights_, peer.estimator_weights_)
     np.testing.assert_allclose(ours.feature_importances_, peer.feature_importances_, atol=1e-6)
     np.testing.assert_array_equal(ours.predict(X), peer.predict(X))
@@ -242,7 +242,7 @@ def test_r2_grows_scikit_learns_tree_on_the_engine():
     X, tree = X.astype(np.float32), DecisionTreeRegressor(max_depth=2)
     kinds = AdaBoostRegressor, ensemble.AdaBoostRegressor
     ours, peer = (kind(tree, n_estimators=1, random_state=0).fit(X, y) for kind in kinds)
-    assert isinstance(ours.committee_.members, Trees)
+    assert isinstance(ours.ensemble_.members, Trees)
     np.testing.assert_allclose(np.unique(ours.predict(X)), np.unique(peer.predict(X)))
     assert np.isclose(ours.predict(X), peer.predict(X)).mean() > 0.97
 

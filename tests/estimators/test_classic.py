@@ -103,7 +103,7 @@ def test_a_damaged_file_is_refused_or_harmless(model, tmp_path):
 
 
 def test_a_tree_whose_split_leads_back_to_itself_is_refused():
-    trees = LSBoostRegressor(ExtraTreeRegressor(max_depth=2), n_estimators=1).fit(X, y).committee_.members
+    trees = LSBoostRegressor(ExtraTreeRegressor(max_depth=2), n_estimators=1).fit(X, y).ensemble_.members
     with pytest.raises(ValueError, match="split"):
         dataclasses.replace(trees, nodes=trees.nodes * [1, 0, 1, 1])
 

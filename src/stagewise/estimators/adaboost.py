@@ -11,7 +11,7 @@ from stagewise.boosting.driver import Schedule
 from stagewise.boosting.folds import Fold
 from stagewise.boosting.run import Run
 from stagewise.classic.booster import ClassicFit, fold_weights, history_of
-from stagewise.classic.committee import Committee
+from stagewise.classic.ensemble import Ensemble
 from stagewise.classic.medians import LOSSES, Medians
 from stagewise.classic.votes import Votes
 from stagewise.estimators.systems import SystemBooster, SystemRegressor
@@ -32,10 +32,10 @@ _CELL_ROUNDS = 500  # at a rate of 1; a fixed set of cells has only so much to l
 _HIGHEST_RATE = 100  # far past any useful rate, so it refuses only mistakes
 
 
-def _outcome(run: Any, system: System, share: float, **rule: Any) -> tuple[Committee, Array, dict[str, Any]]:
+def _outcome(run: Any, system: System, share: float, **rule: Any) -> tuple[Ensemble, Array, dict[str, Any]]:
     """What `_train` returns. `share` takes a step to the weight that users see."""
     sizes = np.array([size for _, size in run.stages], np.float64)
-    committee = Committee(system.collect([weak.model for weak, _ in run.stages]), sizes, **rule)
+    ensemble = Ensemble(system.collect([weak.model for weak, _ in run.stages]), sizes, **rule)
     cut_short = len(run.learner.errors) > len(sizes)
     fitted = {
         "estimator_weights_": sizes * share,
@@ -43,7 +43,7 @@ def _outcome(run: Any, system: System, share: float, **rule: Any) -> tuple[Commi
         "stop_reason_": (not cut_short and run.learner.reason)
         or "it ran the rounds that were given or chosen",
     }
-    return committee, np.abs(sizes), fitted
+    return ensemble, np.abs(sizes), fitted
 
 
 @dataclass(repr=False, eq=False)
@@ -77,7 +77,7 @@ class AdaBoostClassifier(ClassifierMixin, SystemBooster):
 
     def _train(
         self, system: System, target: Array, plan: ClassicFit
-    ) -> tuple[Committee, Array, dict[str, Any]]:
+    ) -> tuple[Ensemble, Array, dict[str, Any]]:
         dataset = plan.dataset
         rate = float(self.learning_rate)
         classes = max(2, plan.dataset.outputs)
@@ -94,11 +94,11 @@ class AdaBoostClassifier(ClassifierMixin, SystemBooster):
             round(min(_CELL_ROUNDS / rate, _MOST_VOTES)) if self._system == "cells" else _MOST_VOTES, patience
         )
         fit = plan.boost(start, self._schedule(plan, schedule))
-        committee, credit, fitted = _outcome(fit.model, system, 0.5, classes=classes)
+        ensemble, credit, fitted = _outcome(fit.model, system, 0.5, classes=classes)
         if isinstance(system, SklearnSystem) and not len(credit):
             raise ValueError("The estimator is no better than chance on these rows, so it cannot be boosted.")
         return (
-            committee,
+            ensemble,
             credit,
             fitted | {"history_": history_of(fit), "classes_": cast(Classes, plan.task).classes},
         )
@@ -157,7 +157,7 @@ class AdaBoostRegressor(SystemRegressor):
 
     def _train(
         self, system: System, target: Array, plan: ClassicFit
-    ) -> tuple[Committee, Array, dict[str, Any]]:
+    ) -> tuple[Ensemble, Array, dict[str, Any]]:
         dataset = plan.dataset
         rate = float(self.learning_rate)
         # Our own systems keep more digits about the mean. A scikit-learn estimator may care where zero is.
@@ -172,5 +172,5 @@ class AdaBoostRegressor(SystemRegressor):
             return Run(dataset.loss, medians, dataset.y, scores, medians.step, held, dataset.weights[held])
 
         fit = plan.boost(start, self._schedule(plan, Schedule(_MOST_MEDIANS, np.clip(30 / rate, 30, 200))))
-        committee, credit, fitted = _outcome(fit.model, system, 1.0, base=base, median=True)
-        return committee, credit, fitted | {"history_": history_of(fit)}
+        ensemble, credit, fitted = _outcome(fit.model, system, 1.0, base=base, median=True)
+        return ensemble, credit, fitted | {"history_": history_of(fit)}

@@ -10,7 +10,7 @@ from stagewise.boosting.folds import Fold, whole
 from stagewise.boosting.loop import boost
 from stagewise.boosting.run import Run
 from stagewise.classic.booster import ClassicFit, fold_weights, history_of
-from stagewise.classic.committee import Committee
+from stagewise.classic.ensemble import Ensemble
 from stagewise.classic.residuals import Residuals
 from stagewise.estimators.systems import SystemRegressor
 from stagewise.learners.systems import System, bootstrap
@@ -54,7 +54,7 @@ class LSBoostRegressor(SystemRegressor):
 
     def _train(
         self, system: System, target: Array, plan: ClassicFit
-    ) -> tuple[Committee, Array, dict[str, Any]]:
+    ) -> tuple[Ensemble, Array, dict[str, Any]]:
         dataset = plan.dataset
         rate = float(self.learning_rate)
         bags = int(self.n_bags or 1)
@@ -72,8 +72,8 @@ class LSBoostRegressor(SystemRegressor):
         fit = plan.boost(start, self._schedule(plan, schedule), refit=self.n_bags is None)
         stages = fit.model.stages if self.n_bags is None else self._bagged(plan, start, max(1, fit.rounds))
         members = system.collect([weak.model for weak, _ in stages])
-        committee = Committee(members, np.full(len(stages), rate / bags), float(dataset.base[0]), bags=bags)
-        return committee, np.array([weak.gain for weak, _ in stages]), {"history_": history_of(fit)}
+        ensemble = Ensemble(members, np.full(len(stages), rate / bags), float(dataset.base[0]), bags=bags)
+        return ensemble, np.array([weak.gain for weak, _ in stages]), {"history_": history_of(fit)}
 
     def _bagged(self, plan: ClassicFit, start: Any, rounds: int) -> list[Any]:
         """The stages of a run on each bootstrap sample, round by round."""

@@ -13,10 +13,10 @@ from sklearn.utils import Tags, get_tags
 from stagewise.boosting.binning import find_layout
 from stagewise.boosting.dataset import Dataset
 from stagewise.classic.booster import ClassicFit
-from stagewise.classic.committee import Committee
 from stagewise.classic.design import Design
+from stagewise.classic.ensemble import Ensemble
 from stagewise.estimators.classic import column_shares
-from stagewise.estimators.committees import CommitteeEstimator
+from stagewise.estimators.ensembles import EnsembleEstimator
 from stagewise.fitting.pruning import prune_schema
 from stagewise.fitting.screening import Screened
 from stagewise.learners.dictionaries.cells import MOST_CELLS_PER_AXIS, CellSystem, Grid
@@ -46,7 +46,7 @@ _BINS = 255  # with one for missing values, they fit in a byte
 
 
 @dataclass(repr=False, eq=False)
-class SystemBooster(CommitteeEstimator):
+class SystemBooster(EnsembleEstimator):
     estimator: Any = None
     _: KW_ONLY
     n_estimators: int | str = "auto"
@@ -122,19 +122,19 @@ class SystemBooster(CommitteeEstimator):
         )
         target = class_codes(classes)[dataset.y[0].astype(np.intp)] if classes else dataset.y[0]
         system = self._prepare(design(schema, X), target, dataset, settings, classes)
-        committee, credit, fitted = self._train(system, target, plan)
+        ensemble, credit, fitted = self._train(system, target, plan)
         features = design.features(schema)
-        importances = committee.members.importances(credit, len(features))
-        if isinstance(committee.members, Trees):
-            forest = without_unused_bins(committee.members.forest)
-            committee = replace(committee, members=Trees(forest))
+        importances = ensemble.members.importances(credit, len(features))
+        if isinstance(ensemble.members, Trees):
+            forest = without_unused_bins(ensemble.members.forest)
+            ensemble = replace(ensemble, members=Trees(forest))
             fitted["schema_"] = prune_schema(schema, used_features(forest))
         else:  # only our own trees are sure to ignore a feature that was constant
             design = replace(design, blanked=screened.blanked)
         return fitted | {
             "design_": design,
-            "committee_": committee,
-            "n_estimators_": len(committee.sizes) // committee.bags,
+            "ensemble_": ensemble,
+            "n_estimators_": len(ensemble.sizes) // ensemble.bags,
             "feature_importances_": column_shares(schema, features, importances),
             "cells_per_axis_": design.grid and design.grid.cells,
         }
@@ -142,7 +142,7 @@ class SystemBooster(CommitteeEstimator):
     @abstractmethod
     def _train(
         self, system: System, target: Array, plan: ClassicFit
-    ) -> tuple[Committee, Array, dict[str, Any]]:
+    ) -> tuple[Ensemble, Array, dict[str, Any]]:
         """Return the model, what each of its members counts for in the importances, and other attributes."""
 
     def _design(self, schema: Schema, X: Matrix, dataset: Dataset, on_engine: bool) -> Design:

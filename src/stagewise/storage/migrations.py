@@ -229,3 +229,11 @@ def _add_time_scores(old: RawRecord) -> RawRecord:
 
 
 add_field("column", "text", None)
+
+
+@upgrades("estimator")
+def _rename_ensemble(old: RawRecord) -> RawRecord:
+    fitted = dict(old.fields["fitted"])
+    if "committee_" in fitted:
+        fitted["ensemble_"] = fitted.pop("committee_")
+    return RawRecord("estimator", {**old.fields, "fitted": fitted})

@@ -1,4 +1,4 @@
-"""Predicting with a fitted committee of weak models, and saving it."""
+"""Predicting with a fitted ensemble of weak models, and saving it."""
 
 import warnings
 from collections.abc import Iterator
@@ -8,8 +8,8 @@ from typing import Any
 from sklearn import discriminant_analysis, linear_model, svm, tree
 from sklearn.base import is_classifier
 
-from stagewise.classic.committee import Committee
 from stagewise.classic.design import Design
+from stagewise.classic.ensemble import Ensemble
 from stagewise.estimators.classic import ClassicEstimator
 from stagewise.learners.dictionaries.cells import Cells
 from stagewise.learners.matrices import Matrix
@@ -37,16 +37,16 @@ class Template:
         raise ValueError("it names an unknown estimator")
 
 
-class CommitteeEstimator(ClassicEstimator):
+class EnsembleEstimator(ClassicEstimator):
     estimator: Any
     design_: Design
-    committee_: Committee
+    ensemble_: Ensemble
     classes_: Array
 
     _saved = (
         *ClassicEstimator._saved,
         "design_",
-        "committee_",
+        "ensemble_",
         "classes_",
         "cells_per_axis_",
         "estimator_weights_",
@@ -56,11 +56,11 @@ class CommitteeEstimator(ClassicEstimator):
 
     def _raw(self, X: Any) -> Array:
         matrix = self._matrix(X)
-        return self.committee_.raw(matrix, thread_count(self.n_jobs))
+        return self.ensemble_.raw(matrix, thread_count(self.n_jobs))
 
     def _staged_raw(self, X: Any) -> Iterator[Array]:
         matrix = self._matrix(X)
-        return self.committee_.staged_raw(matrix)
+        return self.ensemble_.staged_raw(matrix)
 
     def _matrix(self, X: Any) -> Matrix:
         encoded = self._encode(X)
@@ -68,14 +68,14 @@ class CommitteeEstimator(ClassicEstimator):
 
     def save(self, path: StrPath) -> None:
         """Write the fitted model to one file, atomically. `stagewise.load` reads it."""
-        committee = vars(self).get("committee_")
-        if committee is not None and isinstance(committee.members, FittedEstimators):
-            name = type(next(iter(committee.members.models), self.estimator)).__name__
+        ensemble = vars(self).get("ensemble_")
+        if ensemble is not None and isinstance(ensemble.members, FittedEstimators):
+            name = type(next(iter(ensemble.members.models), self.estimator)).__name__
             raise TypeError(
                 f"A model file holds only arrays, not fitted {name} models. Use pickle, or boost "
                 "a built-in base system, a scikit-learn decision tree or a linear model."
             )
-        if committee is not None and isinstance(committee.members, Cells) and self.design_.grid is None:
+        if ensemble is not None and isinstance(ensemble.members, Cells) and self.design_.grid is None:
             warnings.warn(
                 "Without quantize, a model of cells is a table of every distinct training row, "
                 "and so is its file.",
@@ -91,12 +91,12 @@ class CommitteeEstimator(ClassicEstimator):
 
     def _check_loaded(self) -> None:
         design = self.design_
-        committee = self.committee_
-        if not (isinstance(design, Design) and isinstance(committee, Committee)):
+        ensemble = self.ensemble_
+        if not (isinstance(design, Design) and isinstance(ensemble, Ensemble)):
             raise ValueError("it holds no model")
         design.check(self.schema_)
-        committee.members.check(len(design.features(self.schema_)))
-        if committee.classes != (len(self.classes_) if is_classifier(self) else 0):
+        ensemble.members.check(len(design.features(self.schema_)))
+        if ensemble.classes != (len(self.classes_) if is_classifier(self) else 0):
             raise ValueError("the model does not match its classes")
         if isinstance(self.estimator, Template):
             self.estimator = self.estimator.build()

@@ -18,7 +18,7 @@ from stagewise.storage.registry import record
 
 @record("ensemble", "members sizes base classes median bags")
 @dataclass(frozen=True, eq=False)
-class Committee(Cached):
+class Ensemble(Cached):
     """A weighted sum, a weighted `median`, or a vote among `classes`. A round has a member for each bag."""
 
     members: Members
