@@ -17,7 +17,7 @@ from stagewise.learners.trees.vector_learner import VectorLearner
 from stagewise.runtime.arrays import Array, expect, expect_within
 
 ADVICE = "Delete it or choose another path."
-_SHARE_OF_TIME = 1 / 20
+_SHARE_OF_TIME = 1 / 20  # the most that writing may take, however large the model grows
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,9 @@ class Checkpoint:
     """
 
     def __init__(self, known: list[Pass], write: Callable[[list[Pass]], None], interval: float) -> None:
-        self.passes, self.write, self.interval = known, write, interval
+        self.passes = known
+        self.write = write
+        self.interval = interval
         self._begun = self._reached = 0
         self._runs: Sequence[Run[Any]] = ()
         self._due = time.monotonic() + interval
@@ -53,11 +55,14 @@ class Checkpoint:
         """Begin the next pass, with one run for each fold; return the rounds already known for each."""
         arrays = [*(layout.features for layout in layouts), *vars(layouts[0].binner).values()]
         bins = hashlib.sha256(b"".join(array.tobytes() for array in arrays))
-        label, number = f"{label} {len(runs)} {bins.hexdigest()[:16]}", self._begun
+        label = f"{label} {len(runs)} {bins.hexdigest()[:16]}"
+        number = self._begun
         cut_short = number and self._reached < self.passes[number - 1].rounds
         if cut_short or number == len(self.passes) or self.passes[number].label != label:
             self.passes[number:] = [Pass(label, [[] for _ in runs])]
-        self._begun, self._reached, self._runs = number + 1, 0, runs
+        self._begun = number + 1
+        self._reached = 0
+        self._runs = runs
         try:
             _check(self.passes[number], runs, layouts)
         except ValueError as error:
@@ -66,7 +71,8 @@ class Checkpoint:
 
     def update(self, rounds: int) -> None:
         """Note that the current pass has reached this many rounds."""
-        current, self._reached = self.passes[self._begun - 1], rounds
+        current = self.passes[self._begun - 1]
+        self._reached = rounds
         if rounds <= current.rounds:
             return
         del self.passes[self._begun :]
@@ -97,7 +103,8 @@ def _check_trees(trees: list[Tree], heights: Array, learner: TreeLearner | Vecto
     expect_within(splits[:, fields.LANE], "a lane", 0, len(heights))
     lane, low, high, subset, slot, *children = splits.T
     owner = np.repeat(np.arange(len(trees)), sizes)
-    position, size = np.arange(len(splits)) - (np.cumsum(sizes) - sizes)[owner], sizes[owner]
+    position = np.arange(len(splits)) - (np.cumsum(sizes) - sizes)[owner]
+    size = sizes[owner]
     conditions = (
         leaf_counts == sizes + 1,
         np.isfinite(leaves[:, fields.VALUE]),

@@ -11,12 +11,12 @@ from stagewise.runtime.arrays import Array, for_kernel
 from stagewise.runtime.hashing import mix, uniforms
 from stagewise.runtime.jit import kernel
 
-_SAMPLE_ROWS = 100_000
+_SAMPLE_ROWS = 100_000  # bounds what the workers gather
 _LEAST_ROWS = 20  # distinct rows that it takes to tell copying from chance
 _MOST_NATURAL_SHARE = 0.5  # of rows with a copy; a bootstrap sample has 0.63
 _MOST_CONTINUOUS_SHARE = 0.25  # the same for continuous measurements, where only a repeated entry makes one
 _HARMLESS_SHARE = 0.05  # so few copies cost an interval about a point of coverage at most
-_PROFILED_ROWS = 2000
+_PROFILED_ROWS = 2000  # enough to tell fine-grained columns from coarse ones
 _COMMON_ROWS = 5  # where rows recur by chance, this many equal ones are a common case and not one record
 
 
@@ -39,9 +39,13 @@ def hash_rows(X: Matrix, y: Array) -> Array:
     for matrix in X, y:
         for start, block in [(0, matrix)] if is_sparse(matrix) else blocks_of(matrix, small=True):
             if is_sparse(block):
-                cells, columns, starts = block.data, block.indices, block.indptr
+                cells = block.data
+                columns = block.indices
+                starts = block.indptr
             else:
-                cells, columns, starts = block, (), np.arange(len(block) + 1) * block.shape[1]
+                cells = block
+                columns = ()
+                starts = np.arange(len(block) + 1) * block.shape[1]
             arrays = (
                 for_kernel(cells, np.float64).reshape(-1),
                 np.array(columns, np.int64),

@@ -18,7 +18,7 @@ Scorer = Callable[[Array, Array, Array], float]
 DEALT_ROWS = 200_000
 """Up to this many rows or groups are dealt evenly into folds. Beyond it, each draws its fold alone."""
 _SCORED_ROWS = 200_000  # enough to compare members, and few enough to send to every worker
-_PARTS = 5
+_PARTS = 5  # each fold trains on 80% of the rows, so its rounds suit a fit to all
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,8 @@ LOSSES: dict[str, Callable[[Array], Array]] = {
     "square": np.square,
     "exponential": lambda share: -np.expm1(-share),
 }
-_LANES = 8
-_ROUNDING = 1e-13
+_LANES = 8  # rows at a time: the doubles in one cache line
+_ROUNDING = 1e-13  # relative to the largest target; a smaller error is rounding
 
 
 @kernel
@@ -54,7 +54,8 @@ def _bisect(values: Array, sizes: Array, half: float, block: Array, out: Array) 
 
 def weighted_median(values: Array, sizes: Array) -> Array:
     """For each column of `values`, the smallest whose cumulative size reaches half of the total."""
-    out, sizes = np.empty(values.shape[1]), for_kernel(sizes)
+    out = np.empty(values.shape[1])
+    sizes = for_kernel(sizes)
     _bisect(for_kernel(values), sizes, sizes.cumsum()[-1] / 2, np.empty((len(sizes), _LANES)), out)
     return out
 
@@ -63,10 +64,12 @@ class RunningMedian:
     """The weighted median of the models so far, on some rows."""
 
     def __init__(self, rows: int) -> None:
-        self._values, self._sizes = np.empty((8, rows)), np.empty(0)
+        self._values = np.empty((8, rows))
+        self._sizes = np.empty(0)
 
     def add(self, values: Array, size: float) -> Array:
-        done, self._sizes = len(self._sizes), np.append(self._sizes, size)
+        done = len(self._sizes)
+        self._sizes = np.append(self._sizes, size)
         if done == len(self._values):
             self._values = np.concatenate([self._values, np.empty((done // 2, len(values)))])
         self._values[done] = values
@@ -88,9 +91,14 @@ class Medians(Reweighted):
         base: float,
     ) -> None:
         super().__init__(fit, target, rate, seed)
-        self._loss, self._held, self._base = LOSSES[loss], held, base
-        self._active, self._weight, self._total = (weight > 0).astype(np.float64), np.empty(len(weight)), 0.0
-        self._draws, self._median = int(np.count_nonzero(weight)), RunningMedian(len(held))
+        self._loss = LOSSES[loss]
+        self._held = held
+        self._base = base
+        self._active = (weight > 0).astype(np.float64)
+        self._weight = np.empty(len(weight))
+        self._total = 0.0
+        self._draws = int(np.count_nonzero(weight))
+        self._median = RunningMedian(len(held))
         self._exact = _ROUNDING * np.abs(target * self._active).max()
         with np.errstate(divide="ignore"):
             self._logarithms = np.log(weight)[None]

@@ -29,12 +29,16 @@ class Residuals:
     """A learner that fits the residuals of all rows, or of a fresh `subsample` in each round."""
 
     def __init__(self, fit: Fit, weight: Array, subsample: float, seed: int) -> None:
-        self._fit, self._weight, self._subsample, self._seed = fit, weight, subsample, seed
+        self._fit = fit
+        self._weight = weight
+        self._subsample = subsample
+        self._seed = seed
         self._residuals = self._values = np.empty(len(weight))
 
     def fit(self, gradient: Array, hessian: Array) -> Weak:
         self._seed = (self._seed + 1) % 2**31
-        weight, residuals = self._weight, np.negative(gradient[0], out=self._residuals)
+        weight = self._weight
+        residuals = np.negative(gradient[0], out=self._residuals)
         if self._subsample < 1:
             draws = np.where(weight > 0, uniforms(self._seed, np.arange(len(weight))), np.inf)
             weight = weight * (draws <= max(self._subsample, draws.min()))

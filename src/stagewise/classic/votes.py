@@ -11,8 +11,9 @@ from stagewise.learners.systems import Fit, add_multiple
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import kernel
 
-_NO_EDGE = 1e-11
-_NO_ERROR, _CAPPED_ERROR = 1e-150, 1e-10
+_NO_EDGE = 1e-11  # a smaller advantage over chance may be rounding in the sums
+_NO_ERROR = 1e-150  # a smaller share of the weight counts as a perfect model
+_CAPPED_ERROR = 1e-10  # stands in for a perfect model's error, so that its vote is finite
 
 
 @kernel
@@ -39,8 +40,11 @@ class Reweighted:
     """A learner that is also its run's step rule. It keeps each kept model's error, and why it stopped."""
 
     def __init__(self, fit: Fit, target: Array, rate: float, seed: int) -> None:
-        self._fit, self._target, self._rate = fit, target, rate
-        self._random, self._values = np.random.RandomState(seed % 2**32), np.empty(0)
+        self._fit = fit
+        self._target = target
+        self._rate = rate
+        self._random = np.random.RandomState(seed % 2**32)
+        self._values = np.empty(0)
         self.errors: list[float] = []
         self.reason: str | None = None
 
@@ -59,7 +63,8 @@ class Votes(Reweighted):
 
     def step(self, weak: Weak, run: Run[Any]) -> float | None:
         wrong, right = _weigh(self._values, self._target, run.hessian[0])
-        classes, total = max(2, len(run.scores)), wrong + right
+        classes = max(2, len(run.scores))
+        total = wrong + right
         edge = (right * (classes - 1) - wrong) / total
         if (
             abs(edge) if classes == 2 else edge

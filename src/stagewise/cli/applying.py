@@ -1,7 +1,7 @@
 """Reading a file as a saved model expects it."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
@@ -15,7 +15,7 @@ from stagewise.runtime.notes import note
 from stagewise.tables.levels import LevelMatcher
 from stagewise.tables.schema import Column, Schema
 
-FeatureBatch = pa.Table | Array
+FeatureBatch: TypeAlias = pa.Table | Array
 """A batch as a model takes it."""
 
 

@@ -88,7 +88,7 @@ def habits_for(expected: Expected, file: TableFile) -> Habits:
     own_names = {fold(name): name for name in file.names}
 
     def renamed(key: str) -> dict[str, str]:
-        notes = expected.noted(key, dict)
+        notes: dict[str, str] = expected.noted(key, dict)
         return {
             name if name in file.types else own_names.get(fold(name), name): notes[name] for name in notes
         }

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from stagewise.tables.values import decoded, to_keys, to_numpy
 
-MOST_COUNTED = 1000
+MOST_COUNTED = 1000  # bounds the memory for a column of ids
 _FIRST_TEXTS = 200  # enough to tell phrases from ids
 DISTINCT_ROWS = 1_000_000
 """A column is taken to differ in every row if it does so in this many."""
@@ -20,14 +20,16 @@ class Profile:
     """Counts missing cells. With `counted`, also each value; with `distinct`, looks for a repeated one."""
 
     def __init__(self, stored: pa.DataType, kind: str, counted: bool, distinct: bool) -> None:
-        self.type, self.kind = stored, kind
+        self.type = stored
+        self.kind = kind
         self.rows = self.missing = 0
         self.counts: Counter[Any] | None = Counter() if counted else None
         """How often each value occurs, as a key, unless there are more than `MOST_COUNTED`."""
         self.examples: list[Any] = []
         self.first_texts: list[str] = []
         """The first cells, if they are text and `distinct` is asked."""
-        self.infinite, self.whole = 0, True
+        self.infinite = 0
+        self.whole = True
         """Of numbers that are `counted` or `distinct`."""
         self._closely = counted or distinct
         self._seen: list[pa.Array] | None = [] if distinct else None
@@ -49,7 +51,8 @@ class Profile:
             if self.rows == len(column) and not _all_differ([decoded(column[:999].combine_chunks())]):
                 self._seen = None
             elif self.rows >= DISTINCT_ROWS:
-                self._distinct, self._seen = self.distinct, None
+                self._distinct = self.distinct
+                self._seen = None
 
     @property
     def distinct(self) -> bool:

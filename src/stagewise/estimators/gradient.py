@@ -29,8 +29,8 @@ from stagewise.tasks.base import Task
 from stagewise.validation.constraints import interaction_sets, monotone_directions
 from stagewise.validation.inputs import check_integer, check_number, seed_of
 
-MOST_AUTOMATIC_ROUNDS = 10_000
-_MOST_ROUNDS = 1_000_000
+MOST_AUTOMATIC_ROUNDS = 10_000  # bounds the time of a fit whose held-out loss keeps creeping down
+_MOST_ROUNDS = 1_000_000  # far past any useful fit, so it refuses only mistakes
 ROWS_FOR_ALL_FOLDS = 20_000  # with more, one fold's held-out loss is smooth enough to stop on
 _IMITATION_DISTANCE = 45  # rounds times rate. A teacher's scores have no noise, so long steps do no harm
 

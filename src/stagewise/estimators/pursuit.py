@@ -55,7 +55,7 @@ class _Pursuits:
         return run
 
     def pruned(self, fold: Fold, number: int, threads: int) -> Run[Any]:
-        """Each fold selects from its own training rows, so that its held-out rows judge the selection."""
+        """Each fold selects from its own training rows, so that its held-out rows test the selection."""
         taken = list(dict.fromkeys(atom for (atom, _), _ in self._first[number, len(fold.held)]))
         most = min(MOST_CANDIDATES, max(1, int(np.count_nonzero(fold.train)) // 2))
         candidates = np.sort(taken[:most] or [0])
@@ -82,7 +82,7 @@ class _Pursuits:
         kind = ScreenedPursuit if _is_wide(atoms, dataset.size) else GramPursuit
         learner = kind(self._columns(atoms, fold, threads), fold.held)
         held_weight = dataset.weights[fold.held]
-        return Run(dataset.loss, learner, learner.goal, learner.start, self.rate, learner.judged, held_weight)
+        return Run(dataset.loss, learner, learner.goal, learner.start, self.rate, learner.held, held_weight)
 
 
 def _is_wide(atoms: Matrix, rows: int) -> bool:

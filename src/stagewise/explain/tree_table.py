@@ -20,7 +20,8 @@ _SIGNS = "-*/"
 def _derived_names(derived: DerivedFeatures, names: Sequence[str]) -> list[str]:
     added = [f"{names[a]} {_SIGNS[operation]} {names[b]}" for operation, a, b in derived.arithmetic.tolist()]
     for statistic in derived.statistics:
-        parents, last = ", ".join(names[f] for f in statistic.features), statistic.values[:-1, -1]
+        parents = ", ".join(names[f] for f in statistic.features)
+        last = statistic.values[:-1, -1]
         counted = bool(((last >= 1) & (last % 1 == 0)).all())  # rows in time order get no counts
         means = statistic.values.shape[1] - counted
         added += [f"mean{k if means > 1 else ''}({parents})" for k in range(means)]
@@ -30,19 +31,24 @@ def _derived_names(derived: DerivedFeatures, names: Sequence[str]) -> list[str]:
 
 def _thresholds(forest: Forest) -> Array:
     """The upper edge of the bins that go left. A split that parts missing values from the rest has inf."""
-    features, high, starts = forest.splits[:, LANE], forest.splits[:, HIGH], forest.binner.edge_starts
+    features = forest.splits[:, LANE]
+    high = forest.splits[:, HIGH]
+    starts = forest.binner.edge_starts
     at = starts[features] + high - 1
     return np.append(forest.binner.edges, np.inf)[np.where((high > 0) & (at < starts[features + 1]), at, -1)]
 
 
 def _level_sets(forest: Forest, schema: Schema, feature: int, chosen: Array) -> tuple[pa.Array, Array]:
     """For some splits on a category: the levels that part from missing values, and whether those go left."""
-    splits, bins = forest.splits[chosen], forest.binner.levels_of(feature)
+    splits = forest.splits[chosen]
+    bins = forest.binner.levels_of(feature)
     kept = np.flatnonzero(bins)
-    bins, by_subset = np.append(0, bins[kept]), splits[:, SUBSET] >= 0
+    bins = np.append(0, bins[kept])
+    by_subset = splits[:, SUBSET] >= 0
     left = (splits[:, LOW, None] <= bins) & (bins <= splits[:, HIGH, None])
     left[by_subset] = np.unpackbits(forest.subsets[splits[by_subset, SUBSET]], 1, bitorder="little")[:, bins]
-    apart, levels = left[:, 1:] != left[:, :1], schema.special[int(schema.sources[feature])].levels
+    apart = left[:, 1:] != left[:, :1]
+    levels = schema.special[int(schema.sources[feature])].levels
     names = pa.array([spell(levels[k]) for k in kept.tolist()], pa.string())
     ends = np.append(0, apart.sum(axis=1).cumsum())
     return pa.ListArray.from_arrays(ends, names.take(apart.nonzero()[1])), left[:, 0]
@@ -53,11 +59,14 @@ def _rules(forest: Forest, schema: Schema) -> tuple[dict[str, pa.Array], Array]:
     features = forest.splits[:, LANE]
     by_level = forest.binner.categorical[features]
     swapped = forest.splits[:, HIGH] == 0
-    sets, places, done = [pa.array([], pa.list_(pa.string()))], np.zeros(len(features), np.int64), 0
+    sets = [pa.array([], pa.list_(pa.string()))]
+    places = np.zeros(len(features), np.int64)
+    done = 0
     for feature in np.unique(features[by_level]).tolist():
         chosen = np.flatnonzero(features == feature)
         levels, swapped[chosen] = _level_sets(forest, schema, feature, chosen)
-        places[chosen], done = done + np.arange(len(chosen)), done + len(chosen)
+        places[chosen] = done + np.arange(len(chosen))
+        done = done + len(chosen)
         sets.append(levels)
     missing_left = (forest.splits[:, LOW] == 0) & ~swapped & ~by_level
     rules = {
@@ -93,7 +102,8 @@ def _nodes_table(group: TreeGroup, schema: Schema, first_tree: int) -> pa.Table:
     names += _derived_names(group.derived, names) if group.derived else []
     tree = np.repeat(np.arange(len(forest.outputs)), np.diff(nodes.starts))
     node = np.arange(len(tree)) - nodes.starts[tree]
-    leaf, (rules, swapped) = node - np.diff(forest.starts)[tree], _rules(forest, schema)
+    leaf = node - np.diff(forest.starts)[tree]
+    (rules, swapped) = _rules(forest, schema)
     children = node[np.where(swapped[:, None], nodes.children[:, ::-1], nodes.children)]
     by_split = {
         "feature": pa.array(names).take(forest.splits[:, LANE]),

@@ -32,7 +32,8 @@ class _Tests(NamedTuple):
 
 
 def _number_tests(forest: Forest, chosen: Array) -> _Tests:
-    binner, splits = forest.binner, forest.splits[chosen]
+    binner = forest.binner
+    splits = forest.splits[chosen]
     at = binner.edge_starts[splits[:, LANE]] + splits[:, HIGH] - 1
     only_missing = splits[:, HIGH] == 0  # goes left, so every number passes to the right
     has_edge = ~only_missing & (at < binner.edge_starts[splits[:, LANE] + 1])
@@ -42,7 +43,8 @@ def _number_tests(forest: Forest, chosen: Array) -> _Tests:
 
 
 def _level_tests(forest: Forest, chosen: Array, height: int) -> _Tests:
-    splits, bins = forest.splits[chosen], np.arange(height)
+    splits = forest.splits[chosen]
+    bins = np.arange(height)
     right = (bins < splits[:, LOW, None]) | (bins > splits[:, HIGH, None])
     by_set = splits[:, SUBSET] >= 0
     right[by_set] = np.unpackbits(~forest.subsets[splits[by_set, SUBSET]], 1, height, "little")
@@ -62,7 +64,9 @@ def _with_skips(tests: _Tests) -> _Tests:
 
 
 def _tests(forest: Forest) -> _Tests:
-    lanes, categorical, heights = forest.splits[:, LANE], forest.binner.categorical, forest.binner.heights
+    lanes = forest.splits[:, LANE]
+    categorical = forest.binner.categorical
+    heights = forest.binner.heights
     parts = [_number_tests(forest, np.flatnonzero(~categorical[lanes]))]
     for feature in np.unique(lanes[categorical[lanes]]).tolist():
         parts.append(_level_tests(forest, np.flatnonzero(lanes == feature), heights[feature]))
@@ -87,7 +91,8 @@ def _value_outputs(forest: Forest) -> Array:
 
 def _layout(forest: Forest, tests: _Tests, columns: Array) -> tuple[dict[str, Array], Array]:
     """The ensemble's integer attributes, and where the tests stand. In each tree, leaves follow tests."""
-    trees, sizes = np.arange(len(forest.outputs)), np.diff(forest.starts)
+    trees = np.arange(len(forest.outputs))
+    sizes = np.diff(forest.starts)
     first_test = np.searchsorted(tests.split, np.arange(len(forest.splits) + 1))
     tree_tests = first_test[forest.starts]
     counts = np.diff(tree_tests)
@@ -124,7 +129,8 @@ def _layout(forest: Forest, tests: _Tests, columns: Array) -> tuple[dict[str, Ar
 
 def _tree_inputs(features: Features, forest: Forest) -> tuple[Value, Array]:
     """The matrix that the trees read, with bins for categories, and each feature's column in it."""
-    used, categorical = np.unique(forest.splits[:, LANE]), forest.binner.categorical
+    used = np.unique(forest.splits[:, LANE])
+    categorical = forest.binner.categorical
     bins = {
         f: features.graph("Gather", np.append(0.0, forest.binner.levels_of(f)), features.digits(f))
         for f in used[categorical[used]].tolist()
@@ -147,8 +153,10 @@ def forest_scores(features: Features, forest: Forest) -> Value:
     _check_size(len(tests.split) + len(leaf_values))
     matrix, columns = _tree_inputs(features, forest)
     integers, is_test = _layout(forest, tests, columns)
-    thresholds, modes = np.zeros(len(is_test)), np.zeros(len(is_test), np.intp)
-    thresholds[is_test], modes[is_test] = tests.threshold, 1 + tests.skips
+    thresholds = np.zeros(len(is_test))
+    modes = np.zeros(len(is_test), np.intp)
+    thresholds[is_test] = tests.threshold
+    modes[is_test] = 1 + tests.skips
     # The operator adds doubles but returns a float32, so each output is brought into that type's range.
     largest = np.zeros(forest.output_count)
     np.maximum.at(largest, leaf_outputs, np.abs(leaf_values))

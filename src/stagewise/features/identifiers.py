@@ -14,17 +14,17 @@ from stagewise.losses.base import RowInfo
 from stagewise.losses.squared import SquaredError
 from stagewise.runtime.arrays import Array
 
-_GLANCED_ROWS = 256
-_SAMPLE_ROWS = 20_000
-_SAMPLE_CELLS = 2**21
-_LEAST_SAMPLE = 2000
+_GLANCED_ROWS = 256  # a first look, which rules out most columns cheaply
+_SAMPLE_ROWS = 20_000  # bounds the time of the test on a long table
+_SAMPLE_CELLS = 2**21  # and on a wide one
+_LEAST_SAMPLE = 2000  # however wide, since fewer rows would hide a weak effect
 _LEAST_ROWS = 20  # fewer values often differ by chance
 _LEAST_TESTED_ROWS = 50  # with fewer, the tests would miss even a strong effect
 _REPEATED_SHARE = 0.1  # of rows, at most, repeat an id
 _MOST_IDS = 4  # a table with more such columns holds ranks or measurements
 _EPOCH_SECONDS = (6.3e8, 2.2e9)  # 1990 to 2040
-_MOST_TARGETS = 8
-_MOST_PARTNERS = 50
+_MOST_TARGETS = 8  # bounds the time with many targets
+_MOST_PARTNERS = 50  # bounds the time with many columns
 # Chance passes each of these about once in 1,000 tries, or in 50,000 for one of the many partners.
 _UNEVEN = 1.95
 _LEAST_DRIFT = 1.95

@@ -15,7 +15,7 @@ from stagewise.tables.schema import Schema
 
 DAYS_IN_YEAR = 365.25
 _YEAR = DAYS_IN_YEAR * 86_400
-_PROFILED_ROWS = 20_000
+_PROFILED_ROWS = 20_000  # enough to see how the dates spread over the years
 _LEAST_LATER_ROWS = 20  # fewer cannot tell two models apart
 _YEARS_TO_TRUST = 3  # by then each season has come three times, so a single change is hardly taken for one
 # The most that the loss on later rows may be with the time of year, as a share of that without it.
@@ -42,6 +42,7 @@ class DateFeatures:
 
 
 def date_features(schema: Schema) -> list[DateFeatures]:
+    """Locate the features of each of the schema's datetime columns."""
     dates = [position for position, column in schema.special.items() if column.kind == "datetime"]
     return [DateFeatures(int(schema.first_features[position])) for position in sorted(dates)]
 

@@ -121,7 +121,7 @@ class FeatureSelector:
         return _agreement(codes, residuals, means, squares, counts), means
 
     def combinations(self, strength: Array) -> tuple[Candidate, ...]:
-        """Sets of categories whose combined levels explain the selector, best first."""
+        """Sets of categories whose combined levels explain the residuals, best first."""
         levels = self.candidates.dataset.level_counts
         codes = self.candidates.combined
         ranked = np.argsort(-strength, kind="stable")
@@ -137,7 +137,7 @@ class FeatureSelector:
         return self._pursue(evidence, codes, _LEAST_Z, _MOST_COMBINATIONS)
 
     def arithmetic(self, strength: Array, allowed: Array) -> tuple[Candidate, ...]:
-        """Differences, products and ratios of strong `allowed` features that explain the selector."""
+        """Differences, products and ratios of strong `allowed` features that explain the residuals."""
         codes = self.candidates.computed
         ranked = np.argsort(-strength, kind="stable")
         ranked = ranked[allowed[ranked]][: 3 * _MOST_NUMBERS].tolist()

@@ -11,9 +11,10 @@ from stagewise.models.derived import TargetEncoding, combined_keys
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.peers import collective_property
 
-_PARTS, _PARTS_IN_TIME = 10, 24
-_MOST_OUTPUTS = 8
-_DIRECT_KEYS = 2**16
+_PARTS = 10  # a row's statistics then rest on 90% of the rows that a new row's do
+_PARTS_IN_TIME = 24  # more, since the first part has no past and the others lag by a part
+_MOST_OUTPUTS = 8  # each adds a feature for every encoded category
+_DIRECT_KEYS = 2**16  # up to here, counting into an array is cheap however few the rows
 _SMOOTHING = (2.0, 50.0)  # the least and most rows of prior that a level's mean is mixed with
 
 
@@ -32,7 +33,8 @@ class Levels:
     @classmethod
     def of(cls, dataset: Dataset, features: tuple[int, ...], columns: dict[int, Array]) -> "Levels":
         radices = dataset.level_counts[list(features)].astype(np.int64) + 1
-        keys, size = combined_keys([columns[f] for f in features], radices), np.prod(radices, dtype=float)
+        keys = combined_keys([columns[f] for f in features], radices)
+        size = np.prod(radices, dtype=float)
         if len(features) == 1 or size <= max(_DIRECT_KEYS, 4 * len(keys)):
             seen = dataset.peers.reduce(np.bincount(keys, minlength=int(size)) > 0, np.logical_or)
             return cls(features, radices, np.flatnonzero(seen), (np.cumsum(seen, dtype=np.int32) - 1)[keys])
@@ -77,7 +79,9 @@ class CrossFitter:
     """
 
     def __init__(self, dataset: Dataset, in_time: bool, seed: int) -> None:
-        self.dataset, self.in_time, self.seed = dataset, in_time, seed
+        self.dataset = dataset
+        self.in_time = in_time
+        self.seed = seed
         self._parts: dict[int, Array] = {}
         self._seen: dict[tuple[int, ...], tuple[Array, Array]] = {}
 
@@ -92,7 +96,8 @@ class CrossFitter:
 
     def _part(self, number: int, fold: Fold) -> tuple[Array, int]:
         """Each row's part. Rows that do not train get the one after the last."""
-        count, dataset = _PARTS_IN_TIME if self.in_time else _PARTS, self.dataset
+        count = _PARTS_IN_TIME if self.in_time else _PARTS
+        dataset = self.dataset
         if number not in self._parts:
             part = np.zeros(len(fold.train), np.int16)
             if self.in_time and dataset.times is not None:  # rows of one instant share a part
@@ -116,7 +121,8 @@ class CrossFitter:
     @staticmethod
     def _smoothing(sums: Array) -> float:
         """The ratio of the variance within levels to that between them, by the method of moments."""
-        weight, gradient = sums[0, sums[0] > 0], sums[1:, sums[0] > 0]
+        weight = sums[0, sums[0] > 0]
+        gradient = sums[1:, sums[0] > 0]
         if not len(weight):
             return _SMOOTHING[1]
         between = ((np.square(gradient) / weight).sum(axis=1).mean() - len(weight)) / weight.sum()
@@ -135,7 +141,8 @@ class CrossFitter:
 
     def _counts(self, levels: Levels) -> Array:
         """Each level's training rows. A group counts once, or its size could give its target away."""
-        codes, groups = levels.codes[: self.dataset.size], self.dataset.groups
+        codes = levels.codes[: self.dataset.size]
+        groups = self.dataset.groups
         if groups is not None:
             codes = codes[np.unique(cells_of(groups, codes), return_index=True)[1]]
         counts = self.dataset.peers.reduce(np.bincount(codes, minlength=len(levels.keys) + 1))

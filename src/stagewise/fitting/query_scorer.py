@@ -28,7 +28,7 @@ class QueryScorer:
         return RANKING_METRICS[self._metric](queries, raw[0]) * queries.weights
 
     def _queries(self, y: Array, keys: Array) -> Queries:
-        """Every round judges the same rows, so they are laid out once."""
+        """Every round scores the same rows, so they are laid out once."""
         name = keys.tobytes()
         if name not in self._found:
             self._found[name] = self._lay_out(y, keys)

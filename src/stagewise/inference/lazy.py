@@ -58,7 +58,7 @@ def _errors(model: Scorable, X: Any, y: Any, sample_weight: Any = None) -> Array
     predicted, truth = np.atleast_2d(predicted.T, truth.T)
     if model.task_.discrete:
         truth = (predicted == truth).all(axis=0, keepdims=True)
-        predicted = 0
+        predicted = np.zeros(1)
     parts = np.broadcast_arrays(1.0 if weight is None else weight, truth, truth - predicted)
     return np.array(parts, np.float64).transpose(2, 0, 1)
 

@@ -107,7 +107,8 @@ class Loss(ABC):
     def _descend(self, y: Array, weight: Array, raw: Array) -> Array:
         """The constant shift of `raw` with the least loss, by damped Newton steps."""
         shift = np.zeros(len(raw))
-        gradient, hessian = np.empty(raw.shape), np.ones(raw.shape)
+        gradient = np.empty(raw.shape)
+        hessian = np.ones(raw.shape)
         least = self.values(y, raw) @ weight
         for _ in range(100):
             self.derivatives(y, raw + shift[:, None], gradient, hessian)
@@ -118,5 +119,6 @@ class Loss(ABC):
                 step /= 2
             else:
                 break
-            shift, least = shift + step, loss
+            shift = shift + step
+            least = loss
         return shift

@@ -9,7 +9,7 @@ from stagewise.runtime.exponential import exp
 from stagewise.runtime.jit import kernel
 
 _LIGHTEST = -400.0  # a row's weight never reaches zero, nor the slow denormal range
-_BRIER_SHARE = 0.5
+_BRIER_SHARE = 0.5  # smooths the error rate, which moves in steps, without outweighing it
 
 
 @kernel
@@ -38,7 +38,8 @@ class ExponentialLoss(Loss):
     """
 
     def __init__(self, classes: int, weight: Array | None = None) -> None:
-        self.classes, self.link = classes, "logit" if classes == 2 else "softmax"
+        self.classes = classes
+        self.link = "logit" if classes == 2 else "softmax"
         with np.errstate(divide="ignore"):
             self._prior = None if weight is None else np.log(weight)
 
@@ -53,11 +54,12 @@ class ExponentialLoss(Loss):
         exponentiate(gradient[0], gradient[0].max(), hessian[0])
 
     def values(self, y: Array, raw: Array) -> Array:
-        """What held-out rows judge by: the error, plus half the squared shortfall of the true class's chance.
+        """The held-out criterion: the error, plus half the squared shortfall of the true class's chance.
 
         The exponential loss itself turns upwards long before the error does, and the error alone is noisy.
         """
-        chances, labels = class_probabilities(raw), y[0].astype(np.intp)
+        chances = class_probabilities(raw)
+        labels = y[0].astype(np.intp)
         own = chances.reshape(-1)[np.arange(len(labels)) * self.classes + labels]
         wrong = (raw[0] > 0 if len(raw) == 1 else chances.argmax(axis=1)) != labels
         return wrong + _BRIER_SHARE * np.square(1 - own)

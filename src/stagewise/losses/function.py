@@ -18,7 +18,9 @@ class FunctionLoss(Loss):
     """
 
     def __init__(self, function: Callable[[Array, Array], tuple[Array, Array]], default: Loss) -> None:
-        self.function, self.default, self.link = function, default, default.link
+        self.function = function
+        self.default = default
+        self.link = default.link
         self.max_step = np.inf if default.unit_hessian else default.max_step
 
     def outputs(self, targets: int) -> int:
@@ -36,7 +38,9 @@ class FunctionLoss(Loss):
 
     def values(self, y: Array, raw: Array) -> Array:
         origin = y if self.link == "identity" else np.zeros(raw.shape)
-        gradient, hessian, mean = np.empty(raw.shape), np.empty(raw.shape), np.zeros(raw.shape)
+        gradient = np.empty(raw.shape)
+        hessian = np.empty(raw.shape)
+        mean = np.zeros(raw.shape)
         for node, weight in zip((_NODES + 1) / 2, _WEIGHTS / 2, strict=True):
             self.derivatives(y, origin + node * (raw - origin), gradient, hessian)
             mean += weight * gradient

@@ -8,7 +8,7 @@ from stagewise.runtime.exponential import exp
 from stagewise.runtime.jit import kernel
 from stagewise.storage.registry import record
 
-LEAST_PROBABILITY = 1e-12
+LEAST_PROBABILITY = 1e-12  # keeps the Hessian above zero, and so the steps finite
 
 
 @kernel

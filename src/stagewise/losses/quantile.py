@@ -12,6 +12,7 @@ from stagewise.storage.registry import record
 
 
 def weighted_quantile(values: Array, weight: Array, level: float) -> float:
+    """Return the least value with at least the share `level` of the weight at or below it."""
     return float(np.quantile(values, level, weights=weight, method="inverted_cdf"))
 
 

@@ -9,7 +9,7 @@ from stagewise.runtime.exponential import exp
 from stagewise.runtime.jit import kernel
 from stagewise.storage.registry import record
 
-_BLOCK = 512
+_BLOCK = 512  # rows whose scores stay in the cache between the passes
 
 
 @kernel

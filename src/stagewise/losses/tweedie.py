@@ -33,7 +33,8 @@ class TweedieLoss(Loss):
     def __init__(self, power: float = 1.5, unit: float = 1.0) -> None:
         if not 1 <= power <= 2:
             raise ValueError(f"The Tweedie power must lie between 1 and 2, not {power!r}.")
-        self.power, self.unit = float(power), unit
+        self.power = float(power)
+        self.unit = unit
 
     def check(self, y: Array) -> None:
         bad, kind = (y <= 0, "positive") if self.power == 2 else (y < 0, "zero or more")
@@ -56,7 +57,9 @@ class TweedieLoss(Loss):
         _derivatives(y, raw, self.power, 1 / self.unit, gradient, hessian)
 
     def values(self, y: Array, raw: Array) -> Array:
-        a, b, raw = 1 - self.power, 2 - self.power, raw.clip(-700, 700)
+        a = 1 - self.power
+        b = 2 - self.power
+        raw = raw.clip(-700, 700)
         log_y = np.log(np.where(y > 0, y, 1))
         expected = (np.exp(b * raw) - y**b) / b if b else raw - log_y
         observed = (y * np.exp(a * raw) - y**b) / a if a else y * (raw - log_y)

@@ -14,7 +14,7 @@ from stagewise.runtime.records import Cached
 from stagewise.storage.registry import record
 
 OPERATIONS = (np.subtract, np.multiply, np.divide)
-_DIRECT_KEYS = 2**20
+_DIRECT_KEYS = 2**20  # up to here, a directly indexed table takes only megabytes
 
 
 def combined_keys(codes: list[Array], radices: Array) -> Array:
@@ -164,7 +164,9 @@ class DerivedFeatures:
 
     def constrained(self, settings: TreeSettings) -> TreeSettings:
         """Extend constraints on the table's features to the derived ones."""
-        monotone, sets, width = settings.monotone, settings.interactions, self.width
+        monotone = settings.monotone
+        sets = settings.interactions
+        width = self.width
         if monotone is not None:
             monotone = np.append(monotone, np.zeros(len(self.parents), np.int64))
         if sets is not None:

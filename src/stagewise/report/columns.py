@@ -13,8 +13,8 @@ from stagewise.tables.columns import Column
 from stagewise.tables.values import spell
 from stagewise.tasks.prediction_bins import MIN_ROWS
 
-MOST_COLUMNS = 200
-_EXAMPLES = 4
+MOST_COLUMNS = 200  # nobody reads a longer table
+_EXAMPLES = 4  # levels that fit in one cell of it
 
 
 class ColumnRow(NamedTuple):

@@ -27,6 +27,7 @@ class Effect(NamedTuple):
 
 
 def strongest_effects(model: TableEstimator, table: Table) -> list[Effect]:
+    """Compute the partial dependence on each of the most important columns."""
     schema = model.schema_
     importances = model.feature_importances_
     rows = table.sample(int(np.clip(_CELLS // (_POINTS * table.X.shape[1]), 10, _ROWS)))

@@ -11,11 +11,13 @@ from stagewise.runtime.arrays import Array
 
 
 def is_interval(value: object) -> bool:
+    """Whether a value is a pandas Interval."""
     pandas = get_pandas()  # None unless the program has imported it
     return pandas is not None and isinstance(value, pandas.Interval)
 
 
 def holds_intervals(labels: Array) -> bool:
+    """Whether labels are pandas Intervals, as `pd.cut` makes them."""
     return labels.dtype == object and labels.size > 0 and is_interval(labels.flat[0])
 
 
@@ -40,7 +42,9 @@ def build_interval(left: Any, right: Any, closed: str, zone: str | None) -> obje
     if isinstance(left, np.datetime64):
         left, right = (pandas.Timestamp(end, tz=zone and "UTC") for end in (left, right))
         if zone is not None:
-            left, right = left.tz_convert(zone), right.tz_convert(zone)
+            left = left.tz_convert(zone)
+            right = right.tz_convert(zone)
     elif isinstance(left, np.timedelta64):
-        left, right = pandas.Timedelta(left), pandas.Timedelta(right)
+        left = pandas.Timedelta(left)
+        right = pandas.Timedelta(right)
     return pandas.Interval(left, right, closed)

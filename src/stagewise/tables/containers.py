@@ -138,6 +138,7 @@ def _to_arrow(series: "nw.Series[Any]") -> "pa.Array":
 
 
 def is_sparse(X: object) -> bool:
+    """Whether X is a SciPy sparse matrix, without importing SciPy."""
     return hasattr(X, "tocsr") and hasattr(X, "nnz")
 
 
@@ -185,6 +186,7 @@ def _from_records(rows: Any) -> Container:
 
 
 def check_two_dimensions(shape: tuple[int, ...]) -> None:
+    """Raise unless this is the shape of a table."""
     if len(shape) != 2:
         raise ValueError(
             f"Expected 2D array, got {len(shape)}D array instead. Reshape your data with "

@@ -52,6 +52,7 @@ def draft_column(name: str, values: "pa.Array", categorical: bool, find_dates: b
 
 
 def as_draft(column: Column) -> Draft:
+    """Return a column as a draft, which can be merged with others."""
     if isinstance(column, Draft):
         return column
     return Draft(column.name, column.kind, column.levels, zone=column.zone)

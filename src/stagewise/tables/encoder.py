@@ -276,6 +276,7 @@ def listing(names: Sequence[object], most: int = 12) -> str:
 
 
 def refuse_repeats(names: list[str]) -> None:
+    """Raise if two columns share a name."""
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"Columns are matched by name, but X has more than one called {listing(repeated)}.")
 

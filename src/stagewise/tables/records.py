@@ -13,10 +13,12 @@ Record = Mapping[Any, object]
 
 
 def is_record(row: object) -> bool:
+    """Whether a row names its cells, as a dict or a pandas Series does."""
     return isinstance(row, Mapping) or is_pandas_series(row)
 
 
 def is_record_list(X: object) -> bool:
+    """Whether X is a list or tuple of records."""
     return isinstance(X, list | tuple) and len(X) > 0 and is_record(X[0])
 
 
@@ -33,6 +35,7 @@ def as_mapping(row: Any) -> Record:
 
 
 def labels_of(record: Record) -> list[str]:
+    """Return a record's keys as text."""
     return list(map(str, record))
 
 

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Column", "Schema", "as_vector", "listing", "row_count", "take_rows", "union"]
 
-MOST_COLUMNS = 2**26
+MOST_COLUMNS = 2**26  # bounds the memory that a damaged file can ask for
 
 
 @record("schema", "width names special cleaning")

@@ -99,6 +99,7 @@ def spell(item: Any) -> str:
 
 
 def is_text(dtype: pa.DataType) -> bool:
+    """Whether this is one of Arrow's types for text."""
     return dtype in (pa.string(), pa.large_string(), pa.string_view())
 
 

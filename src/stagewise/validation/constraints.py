@@ -9,7 +9,7 @@ from stagewise.learners.trees.setup import TreeSettings
 from stagewise.runtime.arrays import Array
 from stagewise.tables.schema import Schema
 
-_MOST_PAIRED_COLUMNS = 200
+_MOST_PAIRED_COLUMNS = 200  # the pairs grow with the square of this
 
 
 def _position(schema: Schema, parameter: str, key: Any) -> int:

@@ -45,6 +45,7 @@ def check_number(
 
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> Any:
+    """Return the value, or raise if it is none of the choices."""
     if not _among(value, choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
     return value

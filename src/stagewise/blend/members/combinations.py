@@ -26,7 +26,7 @@ _ID_LEVELS = 50  # with fewer levels in every category, trees find the combinati
 _LEAST_IMPORTANCE = 0.5  # of all categories; with less, this member would slow the fit for little
 _MOST_CATEGORIES = 8  # 28 pairs and 56 triples
 _MOST_STATISTICS = 2**26  # over all rows and folds: 256 MB
-_PROFILED_ROWS = 50_000
+_PROFILED_ROWS = 50_000  # bounds the time spent on choosing combinations
 _LEAST_NEW_LEVELS = 1.05  # times those of a part: with fewer, one category all but determines another
 _LEAST_SHARED_ROWS = 0.1  # a combination that fewer rows share with two others is nearly always unseen
 

@@ -25,9 +25,8 @@ _LONGEST_STEP = 1.0  # of a slope, which ends near 1; or of an intercept on a cu
 # correct what they leave.
 _FEW_OUTPUTS = 10
 _LOSS_LEFT = 0.5
-_FAR_BEHIND = (
-    0.25  # of the best loss. Other columns then matter, and words alone would only dilute the blend.
-)
+# Of the best loss. Other columns then matter, and words alone would only dilute the blend.
+_FAR_BEHIND = 0.25
 
 
 def words_lead(folds: Folds, text: TextScores | None) -> bool:

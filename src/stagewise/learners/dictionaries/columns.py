@@ -185,6 +185,7 @@ class Columns:
 
 
 def dense(X: Any) -> Array:
+    """Return a matrix as an array."""
     return X.toarray() if is_sparse(X) else X
 
 

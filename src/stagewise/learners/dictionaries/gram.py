@@ -35,7 +35,7 @@ class GramPursuit:
     def __init__(self, columns: Columns, held: Array) -> None:
         self.columns = columns
         self._held = held
-        self.judged = columns.count + np.arange(len(held))
+        self.held = columns.count + np.arange(len(held))
         self.goal = np.concatenate([columns.products, columns.y[held]])[None]
         self.start = np.concatenate([np.zeros(columns.count), np.full(len(held), columns.level)])[None]
         self._rows: dict[int, Array] = {}

@@ -96,7 +96,7 @@ class ScreenedPursuit:
 
     def __init__(self, columns: Columns, held: Array) -> None:
         self.columns = columns
-        self.judged = held
+        self.held = held
         self.goal = columns.y[None]
         self.start = np.full((1, len(columns.y)), columns.level)
         self._rows = rows = np.flatnonzero(columns.weight)

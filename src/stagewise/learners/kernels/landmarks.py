@@ -12,8 +12,8 @@ from stagewise.storage.registry import record
 
 _CHUNK = 1024  # rows at a time. Fixed, so that sums do not depend on the number of threads
 _DOUBLE_CELLS = 2**20  # a larger basis is held in float32
-_JITTER = 1e-10
-_DECAY = 0.6
+_JITTER = 1e-10  # keeps the matrix positive definite when landmarks nearly coincide
+_DECAY = 0.6  # of the penalty in a round, so that few rounds span smooth to detailed fits
 
 
 def _inner_products(points: Array, gamma: float) -> Array:
@@ -47,7 +47,8 @@ class LandmarkLearner:
             weighted = basis * fitted[span, None]
             return basis.astype(self._dtype, copy=False), weighted.T @ weighted
 
-        self._basis, gram = [], np.zeros((len(points), len(points)))
+        self._basis = []
+        gram = np.zeros((len(points), len(points)))
         for first in range(0, len(self._spans), 8 * threads):
             for basis, part in parallel_map(prepare, self._spans[first : first + 8 * threads], threads):
                 self._basis.append(basis)
@@ -61,8 +62,9 @@ class LandmarkLearner:
 
     def fit(self, gradient: Array, hessian: Array) -> Array:
         shape = (len(gradient), *self._weight.shape)
-        pull, curvature = -gradient.reshape(shape) * self._weight, hessian.reshape(shape) * self._weight
-        flat = pull.reshape(-1, shape[2])
+        descent = -gradient.reshape(shape) * self._weight
+        curvature = hessian.reshape(shape) * self._weight
+        flat = descent.reshape(-1, shape[2])
         top = max(np.abs(flat).max(), 1e-300)
         flat = (flat / top).astype(self._dtype)
         jobs = list(zip(self._spans, self._basis, strict=True))
@@ -73,7 +75,7 @@ class LandmarkLearner:
         values = self.values(direction).reshape(shape)
         # A Newton step at the mean curvature, or shorter where the curvature along it is greater.
         longest = top * self._weight.sum(axis=1) / (curvature.sum(axis=2) + 1e-300)
-        along = np.einsum("kfn,kfn->kf", pull, values) / (
+        along = np.einsum("kfn,kfn->kf", descent, values) / (
             np.einsum("kfn,kfn,kfn->kf", curvature, values, values) + 1e-300
         )
         size = np.minimum(longest, along).clip(min=0)[:, :, None]

@@ -21,9 +21,11 @@ from stagewise.runtime.jit import inline, inner, kernel
 from stagewise.runtime.threads import parallel_map
 from stagewise.runtime.vectors import lane_of, load, peek, poke, splat, store
 
-_LANES = 32
+_LANES = 32  # rows at a time: several vector registers' worth
 _ROWS = 16  # at a time: they share the work on each walk's start
-_STEPS, _LEAST_STARTS, _GROUPS = 2000, 128, 4
+_STEPS = 2000  # of all sampled orders together, which bounds a row's time
+_LEAST_STARTS = 128  # however many the players, to bound the sampling error
+_GROUPS = 4
 
 
 class _Landmarks(NamedTuple):
@@ -116,7 +118,9 @@ def _padded(array: Array) -> Array:
 
 def _mean_changes(marks: _Landmarks, rows: Array, threads: int) -> Array:
     """The mean over all walks, shape (rows, players, outputs)."""
-    rows, players, size = for_kernel(rows), marks.orders.shape[2], marks.points.shape[1]
+    rows = for_kernel(rows)
+    players = marks.orders.shape[2]
+    size = marks.points.shape[1]
     out = np.zeros((len(rows), players, len(marks.coefficients)))
 
     def fill(first: int) -> None:

@@ -20,10 +20,12 @@ _NOT_LINEAR = ("PoissonRegressor", "GammaRegressor", "TweedieRegressor", "RANSAC
 
 
 def is_tree(estimator: Any) -> bool:
+    """Whether this is one of scikit-learn's single trees."""
     return type(estimator).__module__.startswith("sklearn.tree.")
 
 
 def is_linear(estimator: Any) -> bool:
+    """Whether this scikit-learn estimator is linear in its features."""
     module = type(estimator).__module__
     name = type(estimator).__name__
     if module.startswith("sklearn.linear_model."):

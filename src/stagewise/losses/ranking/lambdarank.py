@@ -12,9 +12,8 @@ from stagewise.runtime.jit import inline, inner, kernel
 from stagewise.runtime.vectors import VectorType, lane_of, load, select, splat, store
 
 _LANES = 4  # more would be mostly padding in a query of ten rows
-_LEAST_GAP = (
-    0.01  # bounds the weight of a pair with equal scores; LightGBM's value, so that settings carry over
-)
+# Bounds the weight of a pair with equal scores; LightGBM's value, so that settings carry over.
+_LEAST_GAP = 0.01
 _LEAST_HESSIAN = 1e-12  # for the rows that are in no pair
 
 # The rows of the scratch array, which holds one query at a time.

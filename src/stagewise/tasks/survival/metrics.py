@@ -11,7 +11,7 @@ from stagewise.tasks.survival.estimates import kaplan_meier
 from stagewise.tasks.survival.targets import encode_times, interval_censored, read_times
 from stagewise.validation.inputs import check_weights, column, finite_numbers
 
-_BRIER_TIMES = 50
+_BRIER_TIMES = 50  # the score is smooth in time, so a coarse grid integrates it
 _BRIER_SPAN = (0.1, 0.8)  # quantiles of the times; later, too few rows are left to weigh reliably
 
 
@@ -76,7 +76,8 @@ def concordance_index(y: object, risk: ArrayLike, sample_weight: ArrayLike | Non
     rows = targets.shape[1]
     risks = finite_numbers("risk", column("risk", risk, rows)).reshape(rows)
     weight = check_weights(sample_weight, rows)
-    value = concordance(targets, risks, np.ones(rows) if weight is None else weight) if rows else np.nan
+    weight = np.ones(rows) if weight is None else weight
+    value = concordance(targets, risks, weight) if rows else np.nan
     if np.isnan(value):
         raise ValueError("There is no concordance: no event comes while another row is under observation.")
     return value
