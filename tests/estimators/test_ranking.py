@@ -221,6 +221,7 @@ def test_bad_input_is_named():
         ("given together", {}, {"eval_set": (X, y)}),
         ("eval_groups", {}, {"eval_set": (X, y), "eval_groups": query[:5]}),
         ("cuts a group", {"cv": KFold(3)}, {}),
+        ("time and groups", {"time": 0}, {}),
         ("k must", {"k": 100_000}, {}),
         ("scoring must", {"scoring": "r2"}, {}),
     ]

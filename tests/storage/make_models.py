@@ -64,6 +64,8 @@ def fits(tables, y):
     visits = {"lower": np.floor(times), "upper": np.where(k % 4, np.floor(times) + 1, np.inf)}
     return {
         "StagewiseRegressor": (sw.StagewiseRegressor(cv=2), "table", y),
+        "StagewiseRanker": (sw.StagewiseRanker(cv=2), "table", np.digitize(y, [0, 3])),
+        "GradientBoostingRanker": (sw.GradientBoostingRanker(**small, k=5, cv=2), "numbers", y > 1),
         "StagewiseRegressor-zoned": (sw.StagewiseRegressor(cv=2), "zoned", by_clock),
         "StagewiseClassifier": (sw.StagewiseClassifier(cv=2), "numbers", y > 1),
         "GradientBoostingRegressor": (sw.GradientBoostingRegressor(**small, **quantiles), "table", y),
@@ -124,7 +126,8 @@ def main():
             if model is None:
                 fit_by_command(tables[kind], target, path)
             else:
-                model.fit(tables[kind], target).save(path)
+                queries = {"groups": np.arange(len(y)) % 30} if "Ranker" in name else {}
+                model.fit(tables[kind], target, **queries).save(path)
         recorded = expected.get(name, {}).get("outputs", {})
         expected[name] = {"input": kind, "outputs": outputs(sw.load(path), tables[kind]) | recorded}
     listing.write_text(json.dumps(expected) + "\n")

@@ -77,12 +77,6 @@ class FoldFeatures:
     def arithmetic_features(self) -> Array:
         return self.derived.width + np.arange(len(self.derived.arithmetic))
 
-    def on_folds(self, folds: Folds) -> "FoldFeatures":
-        """The same features and bins, for the same folds under another loss of the same scope."""
-        other = replace(self, folds=folds)
-        vars(other).update(bins=self.bins)
-        return other
-
     def without(self, features: Sequence[int] | Array) -> "FoldFeatures":
         """The same features under the same numbers, of which no fold uses these."""
         if self.unused[:, features].all():
