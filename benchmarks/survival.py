@@ -98,7 +98,7 @@ def large(quick: bool) -> None:
     y = pd.DataFrame({"time": np.minimum(happens, leaves), "event": happens <= leaves})
     signed = np.where(y.event, y.time, -y.time)
     shared = {"n_estimators": 100, "max_depth": 6, "learning_rate": 0.1, "n_jobs": THREADS}
-    ours = sw.GradientBoostingSurvival(**shared, min_child_weight=1)
+    ours = sw.GradientBoostingSurvival(**shared, min_child_weight=1, subsample=1.0)
     peer = XGBRegressor(**shared, objective="survival:cox", max_bin=255)
     ours.fit(X[:rows], y[:rows])  # compiles
     our_seconds = best_time(lambda: ours.fit(X[:rows], y[:rows]), 2, budget=30)

@@ -37,6 +37,13 @@ def test_hazard_ratios_hold_the_truth_in_bands_of_the_classical_width():
         model.hazard_ratios("arm", reference="Placebo")
 
 
+@pytest.mark.parametrize("loss", ["cox", "aft"])
+def test_times_with_no_noise_are_put_in_order(loss):
+    X, _ = trial(300, seed=0)
+    y = {"time": np.exp(-X.age / 10), "event": np.ones(300)}
+    assert sw.AdditiveSurvival(loss=loss, pairs=0, n_jobs=1).fit(X, y).oof_evaluation_.scores[0].model > 0.98
+
+
 def test_accelerated_failure_time_gives_time_ratios():
     model = sw.AdditiveSurvival(loss="aft", pairs=0, n_jobs=1).fit(*trial(2000, seed=1))
     drug = model.time_ratios("arm", ["drug"], reference="placebo")

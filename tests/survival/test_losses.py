@@ -82,7 +82,7 @@ def test_aft_gradient_is_the_slope_of_its_values(seed, rows, late):
     np.testing.assert_allclose(gradient[0], slopes, atol=1e-5)
     curvature = (loss.derivatives_at(y, raw + 1e-6)[0] - gradient) / 1e-6
     assert (curvature - 1e-5 <= hessian).all()
-    assert late or np.allclose(hessian, curvature, atol=0.03)
+    assert late or np.allclose(hessian, np.maximum(curvature, np.abs(gradient) / loss.max_step), atol=1e-4)
 
 
 @pytest.mark.parametrize(

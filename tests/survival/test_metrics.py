@@ -83,7 +83,7 @@ def test_with_equal_scores_the_baseline_is_kaplan_meier_even_under_heavy_ties():
     random = np.random.default_rng(0)
     y = encoded(time=random.geometric(0.4, 500).clip(max=5), event=random.random(500) < 0.8)
     weight = random.uniform(0.5, 2, 500)
-    times = np.arange(6.0)
+    times = np.arange(0, 5.5, 0.5)
     curves = fit_baseline_hazard(y, weight, np.full(500, 3.0))
     np.testing.assert_allclose(
         curves.survival(np.array([3.0]), times)[0], observed_curve(y, weight).at(times)
@@ -111,5 +111,6 @@ def test_the_baseline_is_a_summary_and_its_median_is_where_it_halves(seed, rows,
     assert tied or not np.isin(curves.times, time).any()
     medians = curves.median(scores)
     inside = (medians > 0) & np.isfinite(medians)
-    np.testing.assert_allclose(curves.cumulative_hazard(scores[inside], medians[inside]), np.log(2))
+    assert (curves.cumulative_hazard(scores[inside], medians[inside] * (1 - 1e-9)) <= np.log(2)).all()
+    assert (curves.cumulative_hazard(scores[inside], medians[inside] * (1 + 1e-9)) >= np.log(2)).all()
     assert (np.diff(curves.survival(scores, np.linspace(0, 20, 50))) <= 0).all()

@@ -29,7 +29,8 @@ def leak_notices(model: TableEstimator, table: Table | None) -> list[str]:
     rows = table.sample(_ROWS)
     classifier = model.task_.discrete
     targets = [
-        _indicators(y) if classifier else np.array([_scaled(y), _ranks(y)]) for y in table.y[:_OUTPUTS, rows]
+        _indicators(y) if classifier else np.array([_scaled(y), _ranks(y)])
+        for y in model.task_.outcomes(table.y)[:_OUTPUTS, rows]
     ]
     notices = []
     for position in strongest:

@@ -17,12 +17,18 @@ from stagewise.report.numbers import spell_number
 from stagewise.report.outputs import Outputs
 from stagewise.report.pictures import picture
 from stagewise.report.rows import Table, assess_table
+from stagewise.report.survival import SurvivalOutputs
 from stagewise.report.terms import term_section
 from stagewise.report.words import word_tables
 from stagewise.runtime.extras import require
 from stagewise.runtime.files import StrPath, replacing
+from stagewise.tasks.base import Task
 from stagewise.tasks.evaluation import Evaluation
 from stagewise.tasks.prediction_bins import MIN_ROWS
+from stagewise.tasks.survival.task import Survival
+
+_OUTPUTS: dict[type[Task], type[Outputs]] = {Survival: SurvivalOutputs}
+"""For the tasks whose pictures are not those of numbers or classes."""
 
 
 def write_report(
@@ -75,7 +81,8 @@ def _content(model: TableEstimator, table: Table | None, targets: list[str]) -> 
     scored = assess_table(model, table)
     if scored is not None and scored.evaluation.rows < MIN_ROWS:
         scored = None
-    outputs = Outputs(model, targets, None if scored is None else scored.evaluation)
+    kind = _OUTPUTS.get(type(model.task_), Outputs)
+    outputs = kind(model, targets, None if scored is None else scored.evaluation)
     curves = any(map(len, model.history_.values()))
     terms = term_section(model)
     bars = 0.8 + 0.2 * min(20, model.schema_.width)

@@ -11,7 +11,6 @@ from stagewise.learners.matrices import Matrix, take_rows
 from stagewise.runtime.arrays import Array
 from stagewise.tasks.metrics import Predicted
 from stagewise.validation.inputs import check_weights, column
-from stagewise.validation.targets import read_target
 
 
 @dataclass(frozen=True)
@@ -33,11 +32,7 @@ class Table:
         if not len(kept):
             raise ValueError("X has no rows, or none of positive weight, so there is nothing to report on.")
         if y is not None:
-            y = predictor.task.encode(read_target(y, size)[kept])
-            if len(y) != predictor.task.targets:
-                raise ValueError(
-                    f"y has {len(y)} column(s), but the model has {predictor.task.targets} target(s)."
-                )
+            y = predictor.task.encode(predictor.task.read(y, size)[kept])
         offset = None if offset is None else column("offset", offset, size)[kept]
         predictor.given_offset(offset, len(kept))
         return cls(take_rows(matrix, kept), y, None if weight is None else weight[kept], offset)

@@ -15,7 +15,7 @@ from stagewise.runtime.arrays import Array
 _FITTED_ROWS = 20_000  # they fix a location and a scale to about a hundredth of the scale
 _LOG_SCALES = (np.log(0.02), np.log(20.0))  # times that are all equal would drive the scale to zero
 _STEEPEST = 10.0  # a few rounds at a small rate give scores that are this much too flat
-_LEAST_CURVATURE = 0.01  # of at most 1/2; without it a far outlier takes the longest step
+_LONGEST_STEP = 2.0  # in scales. Further out the loss is all but straight, and Newton's steps overshoot
 
 
 class Noise(NamedTuple):
@@ -110,7 +110,7 @@ class AFTLoss(Loss):
 
     def __init__(self, scale: float = 1.0) -> None:
         self.scale = scale
-        self.max_step = 4 * scale  # beyond this the loss is all but straight
+        self.max_step = _LONGEST_STEP * scale
 
     def adapted(self, y: Array, weight: Array) -> "AFTLoss":
         return AFTLoss(_fit_constant(y, weight).scale)
@@ -119,7 +119,7 @@ class AFTLoss(Loss):
         return 1
 
     def derivatives(self, y: Array, raw: Array, gradient: Array, hessian: Array) -> None:
-        """The Hessian leaves out the entry's term, which is negative."""
+        """The Hessian leaves out the entry's term, which is negative, and is raised in the tails."""
         time, event, entry, upper = y
         before_time = expit(standardised(time, raw[0], self.scale))
         after_upper = event * expit(-standardised(upper, raw[0], self.scale))
@@ -128,7 +128,7 @@ class AFTLoss(Loss):
             slope -= expit(standardised(entry, raw[0], self.scale))
         curvature = before_time * (1 - before_time) + after_upper * (1 - after_upper)
         gradient[0] = slope / self.scale
-        hessian[0] = (curvature + _LEAST_CURVATURE * np.abs(slope) + 1e-12) / self.scale**2
+        hessian[0] = (np.maximum(curvature, np.abs(slope) / _LONGEST_STEP) + 1e-12) / self.scale**2
 
     def values(self, y: Array, raw: Array) -> Array:
         return negative_log_likelihood(y, raw[0], self.scale, NOISES["log-logistic"])

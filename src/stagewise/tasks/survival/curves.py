@@ -1,7 +1,7 @@
 """From risk scores to survival curves. They are fitted to held-out scores, or they would be too sharp."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -38,17 +38,19 @@ class Curves(ABC):
         return np.exp(-self.cumulative_hazard(scores[:, None], times))
 
 
-@record("baseline_hazard", "times hazard events late_rate centre slope")
+@record("baseline_hazard", "times hazard jumps events late_rate centre slope")
 @dataclass(frozen=True, eq=False)
 class BaselineHazard(Curves):
     """The cumulative `hazard` of a row whose score is `centre`, as a line through points at rising `times`.
 
-    Each point is the mean of five or more `events`. Past the last, the hazard rises at `late_rate`.
-    A score multiplies the hazard by exp(slope * (score - centre)).
+    Each point stands for five rows or more, of which some have `events`. Where those are tied, the hazard
+    `jumps` up to the point. Past the last point it rises at `late_rate`. A score multiplies the hazard by
+    exp(slope * (score - centre)).
     """
 
     times: Array
     hazard: Array
+    jumps: Array
     events: Array
     late_rate: float
     centre: float
@@ -57,21 +59,18 @@ class BaselineHazard(Curves):
     def __post_init__(self) -> None:
         expect(self.times, "the times of the baseline hazard", np.float64, None)
         expect(self.hazard, "the baseline hazard", np.float64, len(self.times))
+        expect(self.jumps, "the jumps of the baseline hazard", np.float64, len(self.times))
         expect(self.events, "the events of the baseline hazard", np.int64, len(self.times))
-        rises = [
-            *np.diff(self.times, prepend=0),
-            *np.diff(self.hazard, prepend=0),
-            self.late_rate,
-            self.slope,
-        ]
-        if not (len(self.times) and np.isfinite([*rises, self.centre]).all() and min(rises) >= 0):
+        rises = np.diff([self.times, self.hazard], prepend=0)
+        amounts = np.concatenate([*rises, self.jumps, [self.late_rate, self.slope]])
+        if not (len(self.times) and np.isfinite([*amounts, self.centre]).all() and amounts.min() >= 0):
             raise ValueError("the baseline hazard is not valid")
 
     def _points(self) -> tuple[Array, Array]:
-        """The line starts at the origin, unless events at time zero have a point of their own."""
-        if self.times[0] == 0:
-            return self.times, self.hazard
-        return np.append(0, self.times), np.append(0, self.hazard)
+        """The corners of the line: the origin, and then the foot and the top of each jump."""
+        times = np.append(0, np.repeat(self.times, 2))
+        hazard = np.append(0, np.column_stack([self.hazard - self.jumps, self.hazard]))
+        return times, np.maximum.accumulate(hazard)
 
     def _risk(self, scores: Array) -> Array:
         return _relative_risk(self.slope * (scores - self.centre))
@@ -100,20 +99,29 @@ def fit_baseline_hazard(y: Array, weight: Array, scores: Array) -> BaselineHazar
     sets = loss.risk_sets
     cumulative = np.append(0, np.cumsum(sets.hazard_steps(_relative_risk(slope * (scores - centre)))))
     groups = _event_groups(sets)
-    times = [_mean(y[0, rows]) for rows in groups]
-    hazard = [_mean(cumulative[sets.stop[rows]]) for rows in groups]
-    events = [len(rows) for rows in groups]
+    points = [_point(y[0, rows], cumulative, sets.stop[rows]) for rows in groups]
     # The rows that were followed longest show for how long the curve stays up after the last events.
     longest = np.argsort(y[0], kind="stable")[-MIN_ROWS:]
     if not groups or y[0, longest[0]] > y[0, groups[-1]].max():
-        times.append(_mean(y[0, longest]))
-        hazard.append(_mean(cumulative[sets.stop[longest]]))
-        events.append(int(y[1, longest].sum()))
-    halfway = np.interp(times[-1] / 2, [0, *times], [0, *hazard])
-    late_rate = float((hazard[-1] - halfway) / (times[-1] / 2)) if times[-1] else 0.0
-    return BaselineHazard(
-        np.array(times), np.array(hazard), np.array(events, np.int64), late_rate, centre, slope
-    )
+        groups.append(longest)
+        points.append((_mean(y[0, longest]), _mean(cumulative[sets.stop[longest]]), 0.0))
+    times, hazard, jumps = map(np.array, zip(*points, strict=True))
+    events = np.array([y[1, rows].sum() for rows in groups], np.int64)
+    baseline = BaselineHazard(times, hazard, jumps, events, 0.0, centre, slope)
+    if (halfway := times[-1] / 2) == 0:
+        return baseline
+    later_hazard = hazard[-1] - baseline.cumulative_hazard(np.array(centre), halfway)
+    return replace(baseline, late_rate=max(0.0, float(later_hazard / halfway)))
+
+
+def _point(times: Array, cumulative: Array, stops: Array) -> tuple[float, float, float]:
+    """The time, the cumulative hazard and its jump, for a group of events in order of time."""
+    middle = len(times) // 2
+    tied = np.count_nonzero(times == times[middle])
+    if tied >= MIN_ROWS and 2 * tied > len(times):
+        top = cumulative[stops[middle]]
+        return times[middle], top, top - cumulative[stops[0] - 1]
+    return _mean(times), _mean(cumulative[stops]), 0.0
 
 
 def _mean(values: Array) -> float:
