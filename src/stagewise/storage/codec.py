@@ -16,7 +16,7 @@ import numpy as np
 
 from stagewise.runtime.arrays import Array
 from stagewise.storage.intervals import build_interval, interval_fields, is_interval
-from stagewise.storage.registry import construct, type_of
+from stagewise.storage.registry import construct, saved_form, type_of
 
 _MOMENTS: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date, "time": datetime.time}
 _LONGEST_PADDING = 2**27  # characters: a text array is as wide as its longest item in every row
@@ -53,8 +53,8 @@ def encode(value: Any) -> tuple[Any, list[Array]]:
                 arrays.append(item)
                 return {"array": len(arrays) - 1}
         if (known := type_of(item)) is not None:
-            fields = {name: visit(getattr(item, attribute)) for name, attribute in known.fields.items()}
-            return {"record": [known.tag, fields]}
+            tag, fields = saved_form(known, item)
+            return {"record": [tag, {name: visit(field) for name, field in fields.items()}]}
         if isinstance(item, list):
             return [visit(part) for part in item]
         if isinstance(item, tuple):

@@ -5,8 +5,8 @@ renamed or moved freely. A file can name only classes that were registered here.
 """
 
 import dataclasses
-from collections.abc import Callable, Mapping
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
 
 Class = TypeVar("Class", bound=type)
 
@@ -20,8 +20,19 @@ class RecordType:
     fields: Mapping[str, str]
 
 
+@dataclasses.dataclass(frozen=True)
+class Packing:
+    """A shorter form of a record, saved under a `tag` of its own, and the ways to and from its `fields`."""
+
+    tag: str
+    fields: frozenset[str]
+    pack: Callable[[dict[str, Any]], dict[str, Any]]
+    unpack: Callable[[dict[str, Any]], dict[str, Any]]
+
+
 _BY_TAG: dict[str, RecordType] = {}
 _BY_CLASS: dict[type, RecordType] = {}
+_PACKINGS: dict[str, Packing] = {}  # by the tag of the plain record
 
 
 def record(tag: str, fields: str = "", **attributes: str) -> Callable[[Class], Class]:
@@ -51,6 +62,18 @@ def record(tag: str, fields: str = "", **attributes: str) -> Callable[[Class], C
     return register
 
 
+def register_packing(tag: str, packing: Packing) -> None:
+    """Save the records of this `tag` in a shorter form. Files that have the plain form still open."""
+    _PACKINGS[tag] = packing
+
+
+def saved_form(known: RecordType, value: object) -> tuple[str, dict[str, Any]]:
+    """The tag and the fields under which a value of this type is saved."""
+    fields = {name: getattr(value, attribute) for name, attribute in known.fields.items()}
+    packing = _PACKINGS.get(known.tag)
+    return (known.tag, fields) if packing is None else (packing.tag, packing.pack(fields))
+
+
 def _full_name(kind: type) -> str:
     return f"{kind.__module__}.{kind.__qualname__}"
 
@@ -62,9 +85,17 @@ def type_of(value: object) -> RecordType | None:
 
 def construct(tag: str, fields: Mapping[str, object]) -> object:
     """Build a record. Every field must be there: a default could silently change an old model."""
+    for plain, packing in _PACKINGS.items():
+        if tag == packing.tag:
+            _check_fields(tag, fields, packing.fields)
+            return construct(plain, packing.unpack(dict(fields)))
     if tag not in _BY_TAG:
         raise ValueError(f"it holds a record {tag!r}, which no imported module has registered")
     known = _BY_TAG[tag]
-    if differing := fields.keys() ^ known.fields.keys():
-        raise ValueError(f"in the record {tag!r}, the fields {sorted(differing)} are missing or unknown")
+    _check_fields(tag, fields, known.fields)
     return known.kind(**fields)
+
+
+def _check_fields(tag: str, found: Iterable[str], wanted: Iterable[str]) -> None:
+    if differing := set(found) ^ set(wanted):
+        raise ValueError(f"in the record {tag!r}, the fields {sorted(differing)} are missing or unknown")

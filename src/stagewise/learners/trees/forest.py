@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stagewise.learners.trees import packing
 from stagewise.learners.trees import tree as fields
 from stagewise.learners.trees.bin_search import BinSearch
 from stagewise.learners.trees.binning import Binner
@@ -21,7 +22,7 @@ from stagewise.runtime.jit import kernel
 from stagewise.runtime.records import Cached
 from stagewise.runtime.threads import parallel_map, ranges
 from stagewise.runtime.vectors import peek
-from stagewise.storage.registry import record
+from stagewise.storage.registry import Packing, record, register_packing
 
 _SCRATCH = 4 * BLOCK + SCRATCH
 _FEW_ROWS = 16  # up to here, binning costs more to set up than it saves
@@ -245,6 +246,16 @@ class Forest(Cached):
     def scaled(self, factor: float) -> "Forest":
         return replace(self, values=self.values * factor, gains=self.gains * factor)
 
+    def rounded(self, steps: int = packing.TWO_BYTE_STEPS) -> "Forest":
+        """Round the values to multiples of their tree's largest over `steps`, so that a file is small.
+
+        Gains are rounded up, so that none vanishes.
+        """
+        sizes = np.diff(self.starts)
+        values = packing.round_by_tree(self.values, sizes + 1, steps)
+        gains = packing.round_by_tree(self.gains, sizes, packing.TWO_BYTE_STEPS, np.ceil)
+        return replace(self, values=values, gains=gains)
+
     @property
     def round_count(self) -> int:
         return int(self.rounds[-1]) + 1 if len(self.rounds) else 0
@@ -387,3 +398,9 @@ class Forest(Cached):
             _score(self._compiled, 0, trees, columns, 0, stop - start, unused, found)
             leaves[start:stop] = found[:-1, : stop - start].T
         return leaves.repeat(self.leaf_width, axis=1) if self.has_vector_leaves else leaves
+
+
+register_packing(
+    "forest",
+    Packing("packed_forest", frozenset(packing.FIELDS.split()), packing.pack_forest, packing.unpack_forest),
+)
