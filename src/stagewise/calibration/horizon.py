@@ -33,11 +33,11 @@ class HorizonFactor:
             raise ValueError("the period of the intervals is not valid")
 
     def factors(self, X: Matrix) -> Array:
-        """Shape (targets, rows). No later row gets a narrower interval than it would inside the period."""
+        """Shape (targets, rows). Whatever the folds showed, they rise from at least 1."""
         times = X if isinstance(X, np.ndarray) else X[:, : self.period.feature + 1].toarray()
         distances = np.minimum(self.period.distances(times), _FARTHEST)
         later = self.first[:, None] * (1 + self.growth[:, None] * distances)
-        return np.where(distances > 0, np.maximum(later, 1), 1)
+        return np.where(distances > 0, np.maximum(later, 1 + _GROWTH_RATES[0] * distances), 1)
 
 
 def fit_horizon(period: Period, distances: Sequence[Array], needed: Sequence[Array]) -> HorizonFactor:

@@ -13,9 +13,10 @@ _SHARES = (0.0, 0.5, 1.0)  # of a level or a slope, that candidates take
 # A candidate with 12% more squared error gets half the weight. A few folds cannot pick a single winner.
 _SHARPNESS = 6.0
 _LEAST_GAIN = 0.01  # of the squared error; less is not worth a change to the model
+_LATEST_LOSS = 0.15  # of the squared error; a slope that costs the latest fold more has come to an end
 _DRIFT_BLOCKS = 12  # long enough to average the noise out, and enough of them for a t statistic
 _LEAST_DRIFT_BLOCKS = 6
-_LEAST_DRIFT = 2.5  # standard errors, which about one random walk in thirty reaches
+_LEAST_DRIFT = 3.5  # standard errors, which about one random walk in sixty reaches
 _PERSISTENCE_BLOCKS = 24
 _LARGEST_LEVEL = 3.0  # times the largest that a fold has tried
 
@@ -42,7 +43,7 @@ def choose_shares(
 ) -> Array:
     """The share of each line's level and slope, shape (lines, 2); zeros if later rows gain nothing.
 
-    Slopes must pass a test against a random walk, and help in the latest fold. A `direction` of +1 or -1
+    Slopes must pass a test against a random walk, and still hold in the latest fold. A `direction` of +1 or -1
     admits only terms of that sign.
     """
     limits = np.column_stack([_level_limits(rows, lines, trials), _slope_limits(rows, lines)])
@@ -55,8 +56,8 @@ def choose_shares(
         chosen = levels_alone
     with_slopes = _average_of_candidates(trials, limits)
     gains = _mean_error(trials, with_slopes) < _mean_error(trials, chosen) - _LEAST_GAIN
-    still_gains = trials[-1].log_error(with_slopes) < trials[-1].log_error(chosen)
-    return with_slopes if gains and still_gains else chosen
+    goes_on = trials[-1].log_error(with_slopes) < trials[-1].log_error(chosen) + _LATEST_LOSS
+    return with_slopes if gains and goes_on else chosen
 
 
 def _mean_error(trials: Sequence[ForwardTrial], shares: Array) -> float:
