@@ -43,8 +43,8 @@ def choose_shares(
 ) -> Array:
     """The share of each line's level and slope, shape (lines, 2); zeros if later rows gain nothing.
 
-    Slopes must pass a test against a random walk, and still hold in the latest fold. A `direction` of +1 or -1
-    admits only terms of that sign.
+    Slopes must pass a test against a random walk, and still hold in the latest fold. A `direction` of +1
+    or -1 admits only terms of that sign.
     """
     limits = np.column_stack([_level_limits(rows, lines, trials), _slope_limits(rows, lines)])
     if direction:
