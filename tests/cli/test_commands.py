@@ -120,9 +120,10 @@ def test_case_2_case_21_classes_and_spellings_are_those_of_the_fit(cli):
 
 
 def test_case_31_a_time_column_orders_the_folds(cli):
-    assert "Out of fold (125 rows)" in cli("fit", "houses.csv", "--target", "price", "--time", "sold")
-    training = load_training(TableFile("houses.csv"), Roles(["price"], time="sold"))
-    assert training.y.tolist() == houses().sort_values("sold", kind="stable").price.tolist()
+    printed = cli("fit", "houses.csv", "--target", "price", "--time", "sold")
+    assert "Out of fold (75 rows)" in printed and "Rows like these" in printed and "Later rows" in printed
+    printed = cli("fit", "houses.csv", "--target", "price", "--time", "sold", "--drop", "sold")
+    assert "Out of fold (75 rows)" in printed and "sold" not in sw.load("houses.model").feature_names_in_
 
 
 def test_roles_are_not_features(cli):

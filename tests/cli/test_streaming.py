@@ -8,10 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.model_selection import TimeSeriesSplit
 
 import stagewise as sw
 from stagewise.cli import profiles
@@ -61,12 +58,11 @@ def test_a_streamed_fit_equals_the_fit_in_memory(command, policies, streamed, na
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
-def test_case_31_a_streamed_table_is_put_in_time_order(command, policies, streamed, name):
+def test_case_31_a_streamed_table_is_validated_forward(command, policies, streamed, name):
     save(policies[[*FEATURES, "cost"]], name)
     command(f"fit {name} -t cost --time start --folds 2")
-    table = policies.sort_values("start", kind="stable")
-    direct = sw.StagewiseRegressor(cv=TimeSeriesSplit(2)).fit(table[FEATURES], table.cost)
-    assert_array_equal(sw.load("t.model").predict(table), direct.predict(table))
+    direct = sw.StagewiseRegressor(time="start", cv=2).fit(policies[FEATURES], policies.cost)
+    assert_array_equal(sw.load("t.model").predict(policies), direct.predict(policies))
 
 
 def test_a_csv_is_parsed_once_however_often_it_is_read(command, policies, streamed):
@@ -133,11 +129,3 @@ def test_reading_and_predicting_hold_a_small_part_of_the_table(command, monkeypa
         tracemalloc.stop()
     assert max(held) + peak < table.memory_usage().sum() * 0.6
     assert_allclose(pd.read_csv("out.csv").prediction, model.predict(table))
-
-
-@settings(derandomize=True, max_examples=30, deadline=None)
-@given(st.lists(st.integers(0, 9), min_size=1, max_size=150), st.integers(1, 40))
-def test_sorting_in_runs_equals_a_stable_sort(keys, size):
-    table, ordered = pa.table({"row": range(len(keys))}), spool.Spool()
-    spool.sort_batches((table[at : at + size] for at in range(0, len(keys), size)), np.array(keys), ordered)
-    assert pa.concat_tables(ordered)["row"].to_pylist() == sorted(range(len(keys)), key=keys.__getitem__)

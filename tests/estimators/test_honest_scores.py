@@ -92,3 +92,26 @@ def test_swapped_labels_give_the_mirrored_model():
     X, y = draw(253, 10, 1, set(), np.random.default_rng(0))
     one, other = (sw.StagewiseClassifier().fit(X, labels).predict_proba(X) for labels in (y > 0.6, y <= 0.6))
     assert np.abs(one - other[:, ::-1]).mean() < 0.01
+
+
+@pytest.mark.parametrize("time", [None, "day"])
+@pytest.mark.parametrize("drift", [0, 1])
+def test_the_scores_through_time_are_no_lower_than_on_fresh_rows(time, drift):
+    """A panel in no order, whose rows of one day share a shock that later rows cannot know."""
+    random = np.random.default_rng(drift)
+    shocks = random.normal(size=130)
+
+    def panel(days):
+        X, y = draw(len(days), 3, 0.3, {"categories"}, random)
+        X["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D")
+        return X, y + shocks[days] + drift * days / 20
+
+    X, y = panel(random.integers(100, size=600))
+    model = sw.StagewiseRegressor(time=time, n_jobs=1).fit(X, y)
+    claimed = {metric: scores for metric, *scores in model.time_scores_.lines([])}["RMSE"]
+    for score, days in zip(claimed, [(0, 100), (100, 115)], strict=True):
+        new, truth = panel(random.integers(*days, size=2000))
+        assert score > 0.85 * np.sqrt(row_losses(truth, model.predict(new)).mean())
+    assert claimed[1] > 1.3  # noise and shocks alone give the root of 2
+    if time:
+        assert np.nanmean(row_losses(y, model.oof_prediction_)) > 1.3**2

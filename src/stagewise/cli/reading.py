@@ -170,7 +170,7 @@ def survey(file: TableFile, roles: Roles, spool: Spool | None = None) -> Reading
         if kinds[name] is None and (changes := _merge_letter_case(name, profile))
     }
     left_out = dict.fromkeys(roles.drop, "dropped") | roles.apart
-    for name in kinds.keys() - left_out.keys() - roles.kinds.keys():
+    for name in kinds.keys() - left_out.keys() - roles.kinds.keys() - {roles.time}:
         if reason := _useless(profiles[name]) or _index(name, profiles[name], file.names):
             left_out[name] = f"left out: {reason}"
     if not (features := [name for name in kinds if name not in left_out]):

@@ -14,7 +14,6 @@ from stagewise.tables.schema import Column, listing
 
 _DIRECTIONS = dict.fromkeys(("up", "+", "+1", "1"), 1) | dict.fromkeys(("down", "-", "-1"), -1)
 _ALL_INTERACTIONS = {"pairwise": "pairwise", "none": "no_interactions"}
-_TIME_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -62,8 +61,6 @@ class Settings:
         return next(iter(tasks), None)
 
     def estimator(self, reading: Reading) -> Any:
-        from sklearn.model_selection import TimeSeriesSplit
-
         parameters = self.plain | {
             "loss": self.loss_name,
             "quantile": self._levels(),
@@ -71,9 +68,12 @@ class Settings:
             "monotonic_cst": self._directions(reading),
             "interaction_cst": self._sets(reading),
             "categorical_features": reading.categorical or None,
-            "cv": TimeSeriesSplit(self.folds or _TIME_FOLDS) if reading.roles.time else self.folds,
+            "cv": self.folds,
         }
-        for role, name in reading.roles.offset_columns.items():  # to a schema, 0, 1, 2 are no names
+        columns = dict(reading.roles.offset_columns)
+        if (time := reading.roles.time) is not None and time in reading.features:
+            columns["time"] = time
+        for role, name in columns.items():  # to a schema, 0, 1, 2 are no names
             parameters[role] = reading.features.index(name) if name.isdigit() else name
         regression = reading.task == "regression"
         kind: Any = stagewise.StagewiseRegressor if regression else stagewise.StagewiseClassifier

@@ -9,6 +9,7 @@ from stagewise.estimators.base import TableEstimator
 from stagewise.explain.terms import HEADINGS, cells
 from stagewise.runtime.notes import note
 from stagewise.tables.schema import listing
+from stagewise.temporal.scores import LATER, SIMILAR
 
 _MOST_LINES = 100  # more would scroll the task and the scores out of sight
 _STRONGEST = 10  # columns; the report lists the rest
@@ -41,6 +42,7 @@ def summarize(model: TableEstimator, training: Training, eval_set: EvalSet | Non
     members = [(one.name, round(one.weight, 3), one.rounds, sign * float(one.loss)) for one in model.members_]
     print_table(("Member", "Weight", "Rounds", model.scoring if by_score else "Loss"), members)
     _print_scores(model, eval_set, training.reading.roles.targets)
+    _print_time_scores(model, training.reading.roles.targets)
     if isinstance(model, AdditiveEstimator):
         print_table(HEADINGS, [cells(term) for term in list(model.terms_.values())[:_MOST_LINES]])
         return
@@ -49,6 +51,11 @@ def summarize(model: TableEstimator, training: Training, eval_set: EvalSet | Non
     )
     if strongest := [(name, f"{share:.1%}") for name, share in ranked[:_STRONGEST] if share > 0]:
         print_table(("Strongest features", "Importance"), strongest)
+
+
+def _print_time_scores(model: TableEstimator, targets: list[str]) -> None:
+    if (scores := model.time_scores_) is not None:
+        print_table((f"Quick trees, through {scores.column}", SIMILAR, LATER), scores.lines(targets))
 
 
 def _print_scores(model: TableEstimator, eval_set: EvalSet | None, targets: list[str]) -> None:

@@ -15,7 +15,7 @@ from stagewise.cli.roles import Roles, times
 from stagewise.fitting.arguments import Pieces
 from stagewise.fitting.offsets import OffsetColumns
 from stagewise.io.files import TableFile
-from stagewise.io.spool import Spool, sort_batches
+from stagewise.io.spool import Spool
 from stagewise.runtime.arrays import Array
 from stagewise.tables.schema import Schema, union
 from stagewise.tables.values import from_arrow, to_keys
@@ -42,7 +42,7 @@ class _Rows(Pieces):
 
 @dataclass(frozen=True)
 class Training:
-    """The arguments of `fit`, in time order if there is a time column."""
+    """The arguments of `fit`."""
 
     reading: Reading
     X: Any
@@ -71,10 +71,10 @@ def load_training(file: TableFile, roles: Roles) -> Training:
     """Settle how the file is read, and take the columns that have a role into memory."""
     spool = Spool(spills=not file.typed)
     reading = survey(file, roles, spool)
-    if roles.time:
-        spool = _in_time_order(reading, spool, roles.time)
     X = _Rows(reading, spool, reading.features)
-    small = len(spool) and spool.in_memory
+    if roles.time and roles.time not in reading.features:
+        X.times = np.concatenate([times(batch, roles.time) for batch in _Rows(reading, spool, [roles.time])])
+    small = len(spool) and spool.in_memory and X.times is None
     return Training(reading, next(iter(X)) if small else X, **_vectors(reading, spool))
 
 
@@ -92,17 +92,6 @@ def load_validation(training: Training, file: TableFile) -> EvalSet:
     y, weights, offsets = (None if parts[0] is None else np.concatenate(parts) for parts in vectors)
     assert y is not None
     return pa.concat_tables(X), y, weights, offsets
-
-
-def _in_time_order(reading: Reading, spool: Spool, name: str) -> Spool:
-    keys = np.concatenate([times(batch, name) for batch in _Rows(reading, spool, [name])])
-    if (keys[1:] >= keys[:-1]).all():
-        return spool
-    ordered = Spool()
-    names = list(dict.fromkeys([*reading.features, *reading.roles.apart]))
-    sort_batches(_Rows(reading, spool, names), keys, ordered)
-    spool.clear()
-    return ordered
 
 
 def _vectors(reading: Reading, spool: Spool) -> dict[str, Any]:

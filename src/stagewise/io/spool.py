@@ -1,19 +1,13 @@
 """Batches that have been parsed once, kept so that they can be read again cheaply."""
 
-import math
 import os
 import tempfile
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import IO
 
-import numpy as np
 import pyarrow as pa
 
-from stagewise.runtime.arrays import Array
-
 MEMORY_BYTES = 2**27  # 128 MB: ordinary tables never touch the disk
-_MOST_RUNS = 64  # a sort holds about one in this many rows at a time
 
 
 class Spool:
@@ -87,25 +81,3 @@ class Spool:
         self._tables = []
         self._spans = []
         self._bytes = 0
-
-
-def sort_batches(batches: Iterable[pa.Table], keys: Array, target: Spool) -> None:
-    """Append the rows to `target` in the stable order of `keys`. Arrow's own sort holds them all, twice.
-
-    Each row is dealt to the run of places in which it belongs, and then each run is put in order.
-    """
-    places = np.empty(len(keys), np.int64)
-    places[np.argsort(keys, kind="stable")] = np.arange(len(keys))
-    pieces = Spool()
-    pieces_of_run = defaultdict(list)
-    run_length = 0
-    for batch in batches:
-        run_length = run_length or max(len(batch), math.ceil(len(keys) / _MOST_RUNS))
-        own_places, places = np.split(places, [len(batch)])
-        runs = own_places // run_length
-        for run in np.unique(runs):
-            pieces_of_run[run].append(len(pieces))
-            pieces.append(batch.add_column(0, "", pa.array(own_places)).filter(runs == run))
-    for run in sorted(pieces_of_run):
-        rows = pa.concat_tables(pieces[number] for number in pieces_of_run[run])
-        target.append(rows.remove_column(0).take(np.argsort(rows.column(0).to_numpy())))
