@@ -30,7 +30,9 @@ def peer_predictions(X: pd.DataFrame, y: np.ndarray, train: np.ndarray) -> list[
     categories = [name for name in X if not pd.api.types.is_numeric_dtype(X[name])]
     X = X.fillna(dict.fromkeys(categories, "")).astype(dict.fromkeys(categories, "category"))
     peers = [
-        CatBoostRegressor(cat_features=categories, thread_count=THREADS, verbose=0, allow_writing_files=False),
+        CatBoostRegressor(
+            cat_features=categories, thread_count=THREADS, verbose=0, allow_writing_files=False
+        ),
         LGBMRegressor(n_jobs=THREADS, verbose=-1),
     ]
     return [peer.fit(X[train], y[train]).predict(X[~train]) for peer in peers]
