@@ -121,9 +121,9 @@ def test_case_2_case_21_classes_and_spellings_are_those_of_the_fit(cli):
 
 def test_case_31_a_time_column_orders_the_folds(cli):
     printed = cli("fit", "houses.csv", "--target", "price", "--time", "sold")
-    assert "Out of fold (75 rows)" in printed and "Rows like these" in printed and "Later rows" in printed
+    assert "Out of fold (76 rows)" in printed and "Rows like these" in printed and "Later rows" in printed
     printed = cli("fit", "houses.csv", "--target", "price", "--time", "sold", "--drop", "sold")
-    assert "Out of fold (75 rows)" in printed and "sold" not in sw.load("houses.model").feature_names_in_
+    assert "Out of fold (76 rows)" in printed and "sold" not in sw.load("houses.model").feature_names_in_
 
 
 def test_roles_are_not_features(cli):

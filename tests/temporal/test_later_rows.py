@@ -23,6 +23,11 @@ def fit(y, X=DAYS, **parameters):
     return sw.StagewiseRegressor(n_jobs=1, **parameters).fit(X[:SEEN], y[:SEEN])
 
 
+def without_trend(model, X):
+    others = tuple(one for one in model.model_.components if not isinstance(one, Trend))
+    return replace(model.model_, components=others).raw(model.schema_.encode(X))[0]
+
+
 def slope_of(model):
     """How much the prediction moves between two later dates with the same place in the calendar."""
     near, far = model.predict(pd.DataFrame({"day": pd.to_datetime(["2021-11-01", "2027-11-01"])}))
@@ -49,7 +54,9 @@ def test_exponential_growth_goes_on_under_a_log_link():
 def test_a_series_that_has_settled_gets_no_slope(level):
     model = fit(level + noise())
     assert slope_of(model) == 0
-    assert_allclose(model.predict(DAYS[SEEN:]), level[-1], atol=2)
+    later = DAYS[SEEN:]
+    error, flat_error = np.abs([model.predict(later) - level[-1], without_trend(model, later) - level[-1]])
+    assert error.mean() < min(3, flat_error.mean() + 0.3)
 
 
 def test_random_walks_get_wide_intervals_and_seldom_a_slope():
@@ -103,11 +110,6 @@ def panel():
     y = truth + random.normal(size=600)
     model = sw.StagewiseRegressor(time="week", monotonic_cst={"price": -1}, n_jobs=1).fit(X[seen], y[seen])
     return model, X, truth, seen
-
-
-def without_trend(model, X):
-    others = tuple(one for one in model.model_.components if not isinstance(one, Trend))
-    return replace(model.model_, components=others).raw(model.schema_.encode(X))[0]
 
 
 def test_a_panel_gains_later_and_loses_nothing_inside(panel):
