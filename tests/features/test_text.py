@@ -294,3 +294,15 @@ def test_a_ranker_and_a_survival_model_use_the_words():
     assert np.corrcoef(ranker.predict(new), truth)[0, 1] > 0.85
     lives = pd.DataFrame({"time": np.exp(-y), "event": np.arange(300) % 4 > 0})
     assert np.corrcoef(sw.StagewiseSurvival(n_jobs=1).fit(X, lives).predict(new), truth)[0, 1] > 0.8
+
+
+def test_later_rows_are_judged_by_the_words_of_earlier_ones():
+    X, y = reviews(300)
+    X["day"] = pd.date_range("2024-01-01", periods=300)
+    steady = regressor().fit(X, y).time_scores_
+    # The last rows use other words, which no forward fold has learned.
+    X.loc[255:, "review"] = reviews(45, 0, WORDS[::-1])[0].review.to_numpy()
+    y[255:] = reviews(45)[1]
+    shifted = regressor().fit(X, y).time_scores_
+    assert steady.column == "day"
+    assert steady.later.scores[0].model < 0.4 < 0.5 < shifted.later.scores[0].model  # the RMSE

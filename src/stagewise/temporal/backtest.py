@@ -17,6 +17,7 @@ from stagewise.models.period import Period
 from stagewise.runtime.arrays import Array
 from stagewise.temporal.column import TimeColumn
 from stagewise.temporal.folds import forward_folds
+from stagewise.temporal.text import matrices_until
 
 # These bound the added time and memory.
 _MOST_ROWS = 20_000
@@ -71,7 +72,9 @@ def run_backtest(result: FitResult, time: TimeColumn, seed: int, threads: int) -
         return None
     folds = forward_folds(times, _FORWARD_FOLDS, _FORWARD_SHARE)
     folds = [fold for fold in folds if len(np.unique(times[fold.train])) >= _LEAST_EARLIER_INSTANTS]
-    sample = _gathered(dataset, positions)
+    ends = [times[fold.train].max() for fold in folds]
+    *until_ends, X = matrices_until(dataset, time.values, ends, seed, threads)
+    sample = _gathered(replace(dataset, X=X), positions)
     sample.X[:, time.feature] = times  # the fit may have blanked a counter, as an id
     features = _strongest(result.importances, time.feature)
     narrow = replace(sample, X=sample.X[:, features], level_counts=sample.level_counts[features])
@@ -83,10 +86,14 @@ def run_backtest(result: FitResult, time: TimeColumn, seed: int, threads: int) -
     recipe = replace(_RECIPE, schedule=Schedule(random.rounds))
     place = int(np.searchsorted(features, time.feature))
     forward = []
-    for fold in folds:
+    for fold, end, X in zip(folds, ends, until_ends, strict=True):
+        if dataset.texts:
+            own = np.array(dataset.rows.gather(X, positions)[:, features], np.float64)
+            own[:, place] = times
+            narrow = replace(narrow, X=own)
         earlier = _gathered(narrow, np.flatnonzero(fold.train)).started()
         model = fit_ensemble(Folds.of_all_rows(earlier), recipe, control).model
-        period = _period(place, times[fold.train], times[fold.train].max())
+        period = _period(place, times[fold.train], end)
         forward.append(ForwardFit(model, period, earlier, _gathered(narrow, fold.held), fold.held))
     last = np.max(time.values, initial=-np.inf, where=np.isfinite(time.values))
     last = dataset.peers.reduce(np.array([last]), np.maximum)[0]
