@@ -224,7 +224,8 @@ class KernelBoostRegressor(RegressorMixin, Saveable):
 
     def _check_loaded(self) -> None:
         width = len(source_columns(self.schema_))
-        if not width == len(self.scaling_.scale) == self.smooth_.nodes.x.shape[1]:
+        nodes = self.smooth_.nodes
+        if not width == len(self.scaling_.scale) == nodes.x.shape[1]:
             raise ValueError("its parts have different numbers of features")
         check_integer("n_estimators_", self.n_estimators_, 1, MOST_ROUNDS)
         values = [self.smooth_.mean(at, self.smooth_.nodes.x[:1]) for at in range(len(self.smooth_.knots))]

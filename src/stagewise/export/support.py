@@ -1,13 +1,11 @@
 """Which estimators the ONNX export and the report take."""
 
-from typing import Any
-
 from sklearn.utils.validation import check_is_fitted
 
 from stagewise.estimators.base import TableEstimator
 
 
-def check_table_model(model: Any, action: str) -> None:
+def check_table_model(model: object, action: str) -> None:
     """Raise unless this is a fitted estimator of tables, saying that it cannot do `action`."""
     if not isinstance(model, TableEstimator):
         raise TypeError(

@@ -1,7 +1,7 @@
 """Plots. Each draws on `ax`, or on a new figure, and returns the Matplotlib axes."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,6 +11,12 @@ from stagewise.report.tree_picture import plot_tree
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.extras import require
 from stagewise.tables.schema import as_vector
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
+    from stagewise.estimators.density import BoostedDensity
+    from stagewise.estimators.kernel import KernelBoostRegressor
 
 Axes = Any
 Metric = Callable[[Any, Any], float]
@@ -68,7 +74,7 @@ def _flat(values: Any) -> Array:
     return as_vector(values).reshape(-1)
 
 
-def _metric(model: Any, metric: Metric | None) -> tuple[Metric, str]:
+def _metric(model: "BaseEstimator", metric: Metric | None) -> tuple[Metric, str]:
     from sklearn.base import is_classifier
     from sklearn.metrics import accuracy_score, r2_score
 
@@ -77,7 +83,7 @@ def _metric(model: Any, metric: Metric | None) -> tuple[Metric, str]:
     return (accuracy_score, "accuracy") if is_classifier(model) else (r2_score, "R²")
 
 
-def _staged(model: Any, X: Any, y: Any, metric: Metric) -> Array:
+def _staged(model: "BaseEstimator", X: Any, y: Any, metric: Metric) -> Array:
     from sklearn import config_context
 
     if not hasattr(model, "staged_predict"):
@@ -88,7 +94,7 @@ def _staged(model: Any, X: Any, y: Any, metric: Metric) -> Array:
 
 
 def learning_curves(
-    model: Any,
+    model: "BaseEstimator",
     X_train: Any,
     y_train: Any,
     X_test: Any,
@@ -125,7 +131,7 @@ def _best(scores: Array, metric: Metric, y: Any, predicted: Any, greater_is_bett
 
 
 def learning_rates(
-    model: Any,
+    model: "BaseEstimator",
     X_train: Any,
     y_train: Any,
     X_test: Any,
@@ -174,7 +180,7 @@ def residuals(y: Any, predicted: Any, *, ax: Axes = None) -> Axes:
     return ax
 
 
-def smooth(model: Any, X: Any, y: Any, *, coverage: float = 0.95, ax: Axes = None) -> Axes:
+def smooth(model: "KernelBoostRegressor", X: Any, y: Any, *, coverage: float = 0.95, ax: Axes = None) -> Axes:
     """A `KernelBoostRegressor` of one feature over the data X and y, with its confidence band."""
     if model.n_features_in_ != 1:
         raise ValueError(f"A smooth can be drawn for one feature, and this model has {model.n_features_in_}.")
@@ -193,7 +199,7 @@ def smooth(model: Any, X: Any, y: Any, *, coverage: float = 0.95, ax: Axes = Non
     return _legend(ax)
 
 
-def _support(model: Any, x: Array | None) -> Array:
+def _support(model: "BoostedDensity", x: Array | None) -> Array:
     """Where nearly all the mass is: equispaced points, and quantiles that find narrow peaks."""
     low, high = model.ppf([0.002, 0.998]) if x is None else np.quantile(x, [0.001, 0.999])
     margin = 0.08 * (high - low) or 4 * model.bandwidth_
@@ -202,7 +208,7 @@ def _support(model: Any, x: Array | None) -> Array:
     return np.unique(np.r_[np.linspace(low - margin, high + margin, _GRID), inside])
 
 
-def density(model: Any, x: Any = None, *, ax: Axes = None) -> Axes:
+def density(model: "BoostedDensity", x: Any = None, *, ax: Axes = None) -> Axes:
     """A `BoostedDensity`'s pdf, over a histogram of the sample x if that is given."""
     x = None if x is None else _flat(x)
     grid = _support(model, x)
@@ -228,7 +234,7 @@ def _histogram_edges(x: Array, low: float, high: float) -> Array:
     return low + width * np.arange(np.ceil((high - low) / width) + 1)
 
 
-def cdf(model: Any, x: Any = None, *, ax: Axes = None) -> Axes:
+def cdf(model: "BoostedDensity", x: Any = None, *, ax: Axes = None) -> Axes:
     """A `BoostedDensity`'s distribution function, over the empirical one of x if that is given."""
     x = None if x is None else np.sort(_flat(x))
     grid = _support(model, x)
@@ -259,7 +265,9 @@ def denoised(signal: Any, clean: Any, *, x: Any = None, ax: Axes = None) -> Axes
     return _legend(ax, "best" if signal.size <= _MOST_DOTS else "upper right")
 
 
-def importances(model: Any, *, names: Sequence[str] | None = None, top: int = 20, ax: Axes = None) -> Axes:
+def importances(
+    model: "BaseEstimator | Array", *, names: Sequence[str] | None = None, top: int = 20, ax: Axes = None
+) -> Axes:
     """The largest of a model's `feature_importances_`, or of an array of them, with the largest on top."""
     values = np.asarray(getattr(model, "feature_importances_", model), float)
     if names is None:
@@ -274,7 +282,7 @@ def importances(model: Any, *, names: Sequence[str] | None = None, top: int = 20
     return ax
 
 
-def term(model: Any, name: str, output: int = 0, coverage: float = 0.95, ax: Axes = None) -> Axes:
+def term(model: "BaseEstimator", name: str, output: int = 0, coverage: float = 0.95, ax: Axes = None) -> Axes:
     """One term of an additive model: its effect and band over a histogram of the data, or a pair's cells."""
     if not hasattr(model, "term"):
         raise TypeError(f"A {type(model).__name__} has no terms. Only an additive model has.")

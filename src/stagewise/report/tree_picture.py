@@ -1,12 +1,15 @@
 """One tree as a picture, with its root on the left."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from stagewise.runtime.extras import require
 from stagewise.validation.inputs import check_integer
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
 Node = dict[str, Any]
 
@@ -80,7 +83,7 @@ def _draw_branches(ax: Any, node: Node, heights: dict[int, float], font: float) 
         ax.text(x + 1 - 0.025, end, answer, size=0.85 * font, color="0.35", ha="right", va=align)
 
 
-def plot_tree(model: Any, tree: int = 0, *, max_depth: int = 4, ax: Any = None) -> Any:
+def plot_tree(model: "BaseEstimator", tree: int = 0, *, max_depth: int = 4, ax: Any = None) -> Any:
     """One tree of a fitted model, down to `max_depth`. A tip shows its value and its share of the weight."""
     if not hasattr(model, "trees_table"):
         raise TypeError(f"{type(model).__name__} has no trees_table, so it has no tree to draw.")

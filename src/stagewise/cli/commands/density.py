@@ -1,6 +1,6 @@
 """`stagewise density`."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -8,6 +8,9 @@ from stagewise.cli.curves import MOST_GRID, Bandwidth, CurveJob, Output, Picture
 from stagewise.cli.flags import Data, column
 from stagewise.cli.terminal import tell
 from stagewise.io.options import ReadOptions
+
+if TYPE_CHECKING:
+    from stagewise.estimators.density import BoostedDensity
 
 _MARGIN = 2  # bandwidths beyond the cdf's ends, since the pdf has longer tails
 
@@ -59,7 +62,7 @@ def command(
     job.finish(None, results, panel("density"), panel("cdf"))
 
 
-def _grid(model: Any, points: int | None) -> Any:
+def _grid(model: "BoostedDensity", points: int | None) -> Any:
     """Equispaced over nearly all the mass; if that would step over a peak, the estimate's own knots."""
     import numpy as np
 
