@@ -14,6 +14,10 @@ from stagewise.tables.schema import Column, listing
 
 _DIRECTIONS = dict.fromkeys(("up", "+", "+1", "1"), 1) | dict.fromkeys(("down", "-", "-1"), -1)
 _ALL_INTERACTIONS = {"pairwise": "pairwise", "none": "no_interactions"}
+_ESTIMATORS = {"regression": "Regressor", "classification": "Classifier", "survival": "Survival"}
+"""For each task, what follows the family in its estimators' names."""
+_TASK_OF_LOSS = {"log_loss": "classification", "cox": "survival", "aft": "survival"}
+"""Any other loss is one of regression."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +38,10 @@ class Settings:
         """Refuse what can be refused before a large file is read."""
         from sklearn.metrics import get_scorer_names
 
-        if self.loss not in (None, "log_loss", *named_losses()):
-            raise ValueError(f"--loss takes {listing([*named_losses(), 'log_loss'])}, not {self.loss!r}.")
+        if self.loss not in (None, *_TASK_OF_LOSS, *named_losses()):
+            raise ValueError(
+                f"--loss takes {', '.join([*named_losses(), *_TASK_OF_LOSS])}, not {self.loss!r}."
+            )
         if self._levels() and self.loss_name != "quantile":
             raise ValueError(f"--quantile needs --loss quantile, not {self.loss!r}.")
         if self.exposed and self.loss_name not in ("poisson", "gamma", "tweedie"):
@@ -49,15 +55,20 @@ class Settings:
     def loss_name(self) -> str | None:
         return self.loss or ("quantile" if self.quantile else "poisson" if self.exposed else None)
 
-    def task(self, given: str | None) -> str | None:
-        """The task that the flags call for, if any."""
+    def task(self, given: str | None, others: dict[str, str]) -> str | None:
+        """The task that the flags call for, if any. `others` are further flags, each with its task."""
         calls = {f"--task {given}": given, "--class-weight": "classification" if self.class_weight else None}
         if self.loss_name:
-            task = "classification" if self.loss_name == "log_loss" else "regression"
-            calls[f"the loss {self.loss_name}"] = task
-        tasks = {task: flag for flag, task in calls.items() if task}
+            calls[f"the loss {self.loss_name}"] = _TASK_OF_LOSS.get(self.loss_name, "regression")
+        tasks = {task: flag for flag, task in (calls | others).items() if task}
         if len(tasks) > 1:
-            raise ValueError(f"{tasks['classification']} is for classes, but {tasks['regression']} is not.")
+            first, second, *_ = sorted(tasks)
+            purpose = "classes" if first == "classification" else first
+            raise ValueError(f"{tasks[first]} is for {purpose}, but {tasks[second]} is not.")
+        if "survival" in tasks and self.plain["scoring"] not in (None, "loss"):
+            raise ValueError(
+                "--scoring takes scikit-learn's scores, and none of them suits a survival model."
+            )
         return next(iter(tasks), None)
 
     def estimator(self, reading: Reading) -> Any:
@@ -75,10 +86,8 @@ class Settings:
             columns["time"] = time
         for role, name in columns.items():  # to a schema, 0, 1, 2 are no names
             parameters[role] = reading.features.index(name) if name.isdigit() else name
-        regression = reading.task == "regression"
-        kind: Any = stagewise.StagewiseRegressor if regression else stagewise.StagewiseClassifier
-        if self.additive:
-            kind = stagewise.AdditiveRegressor if regression else stagewise.AdditiveClassifier
+        family = "Additive" if self.additive else "Stagewise"
+        kind = getattr(stagewise, family + _ESTIMATORS[reading.task])
         return kind(**{name: value for name, value in parameters.items() if value is not None})
 
     def _levels(self) -> float | list[float] | None:

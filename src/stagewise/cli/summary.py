@@ -45,6 +45,8 @@ def summarize(model: TableEstimator, training: Training, eval_set: EvalSet | Non
     _print_time_scores(model, training.reading.roles.targets)
     if isinstance(model, AdditiveEstimator):
         print_table(HEADINGS, [cells(term) for term in list(model.terms_.values())[:_MOST_LINES]])
+        for headings, *rows in model.further_tables():
+            print_table(headings, rows[:_MOST_LINES])
         return
     ranked = sorted(
         zip(training.reading.features, model.feature_importances_, strict=True), key=lambda x: -x[1]

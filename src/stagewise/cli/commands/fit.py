@@ -8,7 +8,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stagewise.cli.flags import Data, Exposure, Offset, check_no_table, check_output, column, find_columns
+from stagewise.cli.flags import (
+    Data,
+    Entry,
+    Event,
+    Exposure,
+    Offset,
+    Upper,
+    check_no_table,
+    check_output,
+    column,
+    find_columns,
+)
 from stagewise.cli.terminal import progress, say
 from stagewise.io.options import ReadOptions
 
@@ -23,6 +34,7 @@ if TYPE_CHECKING:
 class TaskChoice(StrEnum):
     regression = "regression"
     classification = "classification"
+    survival = "survival"
 
 
 def _flag(metavar: str, help: str, **limits: Any) -> Any:
@@ -46,12 +58,15 @@ def command(
     weight: Annotated[str | None, column("The weight of each row.")] = None,
     offset: Offset = None,
     exposure: Exposure = None,
+    event: Event = None,
+    upper: Upper = None,
+    entry: Entry = None,
     skip_unlabelled: Annotated[
         bool, typer.Option("--skip-unlabelled", help="Leave out rows with no target.")
     ] = False,
     loss: Annotated[
         str | None,
-        _flag("NAME", "squared_error, absolute_error, huber, quantile, poisson, gamma or tweedie."),
+        _flag("NAME", "squared_error, absolute_error, huber, quantile, poisson, gamma, tweedie, cox or aft."),
     ] = None,
     quantile: Annotated[list[str] | None, _flag("LEVEL", "Predict these quantiles, such as 0.1,0.9.")] = None,
     class_weight: Annotated[
@@ -113,10 +128,13 @@ def command(
     output = output or _default_output(data)
     _check_outputs(output, checkpoint, [*file.paths, *(validation_file.paths if validation_file else ())])
     singles = {"weight": weight, "group": group, "time": time, "offset": offset, "exposure": exposure}
+    events = {"event": event, "upper": upper, "entry": entry}
+    singles |= events
+    calls = {f"--{role}": "survival" for role, name in events.items() if name}
     named: dict[str, Any] = {role: file.find(name)[0] for role, name in singles.items() if name}
     roles = Roles(
         find_columns(file, target),
-        settings.task(task and task.value),
+        settings.task(task and task.value, calls),
         drop=find_columns(file, drop),
         kinds=_declared(file, categorical, numeric),
         skip_unlabelled=skip_unlabelled,
