@@ -85,7 +85,7 @@ def covered(rows, correlation, binary, seed):
 
 
 def bands(args):
-    print_header(["RowDerivatives", "Correlation", "Target", *EFFECTS])
+    print_header(["Rows", "Correlation", "Target", *EFFECTS])
     for rows, correlation, binary in (300, 0, False), (1000, 0.6, False), (5000, 0, False), (2000, 0, True):
         shares = np.mean([covered(rows, correlation, binary, seed) for seed in range(args.repeats)], axis=0)
         by_kind = shares.reshape(len(EFFECTS), -1).mean(axis=1)
@@ -94,7 +94,7 @@ def bands(args):
 
 def linear(args):
     print_header(
-        ["RowDerivatives", "Columns", "With an effect", "RMSE from the truth, over that of least squares"]
+        ["Rows", "Columns", "With an effect", "RMSE from the truth, over that of least squares"]
     )
     for rows, columns, useful in (500, 5, 5), (2000, 10, 10), (1000, 10, 4):
         squares = np.zeros(2)

@@ -96,12 +96,12 @@ class PairFinder:
         """Return whether a fit with pairs is clearly better than the main effects, on held-out rows."""
         folds = self._folds
         without = folds.loss.values(folds.y, folds.collect(self._fit.scores))
-        row_loss = np.abs(folds.weight * without).mean()
-        gains = folds.weight * (without - folds.loss.values(folds.y, folds.collect(trial.scores)))
+        row_loss = np.abs(folds.weight * without).mean() or 1.0
+        gains = folds.weight * (without - folds.loss.values(folds.y, folds.collect(trial.scores))) / row_loss
         if folds.groups is not None:  # rows of a group are not separate evidence
             gains = np.bincount(np.unique(folds.groups, return_inverse=True)[1], gains)
         error = gains.std() * np.sqrt(len(gains))
-        needed = np.clip(_LEAST_ROWS_GAINED * row_loss, error, _CLEAR_Z * error)
+        needed = np.clip(_LEAST_ROWS_GAINED, error, _CLEAR_Z * error)
         return bool(trial.best < self._fit.best and gains.sum() > needed)
 
     def best(

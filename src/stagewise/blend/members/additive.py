@@ -7,13 +7,19 @@ from stagewise.blend.members.base import BlendSettings, MemberFit
 from stagewise.boosting.control import FitControl
 from stagewise.boosting.dataset import Dataset
 from stagewise.features.fold_features import FoldFeatures
+from stagewise.learners.matrices import is_sparse
 from stagewise.models.component import Component
+
+_MOST_CELLS = 20_000_000  # at 8 bytes each, where trees take 2. On larger tables it adds little to them.
 
 
 class AdditiveMember:
     name = ADDITIVE
 
     def unsupported(self, dataset: Dataset, settings: BlendSettings) -> str | None:
+        X = dataset.X
+        if (X.nnz if is_sparse(X) else X.shape[0] * X.shape[1]) > _MOST_CELLS:
+            return f"Past {_MOST_CELLS:,} values the blend leaves out the additive model, to save memory."
         return None
 
     def fit(

@@ -14,6 +14,7 @@ import numpy as np
 
 from stagewise.learners.additive.knots import find_knots, level_slots, locate
 from stagewise.learners.additive.terms import Axis
+from stagewise.learners.kernels.summaries import GROUP_ROWS
 from stagewise.learners.matrices import Matrix, is_sparse, take_columns
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.hashing import uniforms
@@ -183,7 +184,7 @@ def _sparse_columns(X: Matrix) -> Iterator[_Column]:
     length = X.shape[0]
     X = X.tocsc(copy=True)
     X.sum_duplicates()
-    for feature in np.flatnonzero(np.diff(X.indptr)).tolist():
+    for feature in np.flatnonzero(np.diff(X.indptr) >= GROUP_ROWS).tolist():
         stored = slice(X.indptr[feature], X.indptr[feature + 1])
         yield _Column(feature, X.data[stored], X.indices[stored].astype(np.uint32), length)
 

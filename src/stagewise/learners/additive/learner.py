@@ -17,7 +17,7 @@ _FALL = 0.55  # finer steps cost time, and gained nothing
 _HESSIAN_FLOOR = 0.2  # of the mean. Without it, the terms of rows that are all but certain swing wildly.
 _OPENING_ROUNDS = 3
 _SWEEP_BUDGET = 1_000_000  # positions that a round may visit, if that is one sweep or more
-_MOST_SWEEPS = 12  # collinear features need many
+_MOST_SWEEPS = 5  # twelve gained nothing on public tables
 
 
 def falling_thresholds(rows: int) -> Array:

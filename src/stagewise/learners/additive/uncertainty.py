@@ -20,9 +20,7 @@ from stagewise.runtime.arrays import Array
 _COSINES = 32
 _OCTAVES = (2, 6, 14, 24)  # cosines between these share a prior variance
 _JOINT_COSINES = 4
-_FLOOR_SHARE = (
-    0.7  # of the jackknife's variance, which a few folds estimate so roughly that it often overshoots
-)
+_FLOOR_SHARE = 0.5  # of the jackknife's variance, which a few folds often overestimate
 _FEW_LEVELS = 24  # a category with more is treated apart from the other terms
 _JOINT_FUNCTIONS = 400
 _JOINT_ROWS = 4000  # correlations need no more
@@ -41,8 +39,8 @@ class _Expansion:
 
     @property
     def precision(self) -> Array:
-        """The prior precision for bands."""
-        precision = 1 / np.maximum(self.prior, 1e-9)
+        """The prior precision for bands. A variance under the noise's is mostly chance, and is squared."""
+        precision = 1 / np.maximum(self.prior * np.minimum(self.prior, 1), 1e-9)
         precision[: self.free] = 1e-3  # not zero, since two features may be the same
         return precision
 
