@@ -93,9 +93,7 @@ def bands(args):
 
 
 def linear(args):
-    print_header(
-        ["Rows", "Columns", "With an effect", "RMSE from the truth, over that of least squares"]
-    )
+    print_header(["Rows", "Columns", "With an effect", "RMSE from the truth, over that of least squares"])
     for rows, columns, useful in (500, 5, 5), (2000, 10, 10), (1000, 10, 4):
         squares = np.zeros(2)
         for seed in range(args.repeats):

@@ -28,6 +28,11 @@ _FIRST_STOP = 1.0  # above this threshold, a loss that stands still only shows t
 _EXTRA_ROUNDS = 30  # at the lowest threshold, for targets with next to no noise
 _EXTRA_TOLERANCE = 0.01  # the share of the loss that those must gain in a spell of patience
 _UNVALIDATED = 1.0  # the last threshold if no rows are held out; about where public tables stop
+# Where a few clear terms explain everything, the loss rests once they are in, above this threshold. A
+# small gain after that is luck. Gains are counted in losses of average rows, so they are about chi-squared.
+_CLEAR_TERMS = 4.0
+_RESTING_ROWS = 2.0
+_LUCKY_ROWS = 25.0  # on linear truths, luck gave up to 17
 
 
 @dataclass(frozen=True)
@@ -87,7 +92,11 @@ class AdditiveBooster:
             least_gain = _EXTRA_TOLERANCE * abs(before) if threshold == falling[-1] else 0.0
             return min(history[-_PATIENCE:]) >= before - least_gain
 
-        return boost_folds(name, self, folds, Schedule(len(falling), gives_up=has_stalled), control)
+        fit = boost_folds(name, self, folds, Schedule(len(falling), gives_up=has_stalled), control)
+        clear = int(np.count_nonzero(falling >= _CLEAR_TERMS))
+        if folds.scorer is None and not control.over() and _rest_is_chance(fit, clear, folds.total):
+            return boost_folds(name, self, folds, Schedule(clear), control.unwatched())
+        return fit
 
     def on_all_rows(self, folds: Folds, fit: FoldFit[list[Coefficients]], control: FitControl) -> "Averaged":
         """Return the final model, for a booster with one design.
@@ -105,6 +114,15 @@ class AdditiveBooster:
             if refit.rounds == fit.rounds:
                 models = refit.model
         return Averaged(*average_models(design, models, training_weights(dataset)))
+
+
+def _rest_is_chance(fit: FoldFit[list[Coefficients]], clear: int, rows: int) -> bool:
+    """Return whether the loss came to rest within `clear` rounds, and later gained no more than luck can."""
+    if fit.rounds <= clear:
+        return False
+    row_loss = abs(fit.best) / rows
+    came_to_rest = abs(fit.history[clear - 2] - fit.history[clear]) < _RESTING_ROWS * row_loss
+    return bool(came_to_rest and fit.history[clear] - fit.best < _LUCKY_ROWS * row_loss)
 
 
 class Averaged(NamedTuple):
