@@ -84,6 +84,22 @@ def tree_models(task: str, rounds: int = 100, depth: int = 6, leaves: int = 0, c
     return models
 
 
+def sampling_settings(share: float) -> dict[str, dict[str, Any]]:
+    """What makes each peer of `tree_models` fit each tree to this share of the rows, in its own best way."""
+    by_gradient = {"subsample": share, "sampling_method": "gradient_based"}
+    goss = {"data_sample_strategy": "goss", "top_rate": share / 2, "other_rate": share / 2}
+    bonsai = {"tree.min_data_in_leaf": 1, "dispatch.sampler_name": "goss"}
+    return {
+        "hessboost": by_gradient,
+        "hessboost quantized": {"subsample": share},  # an even sample is the quickest to draw
+        "bonsai": {"params": bonsai | {"sampler.top_rate": share / 2, "sampler.other_rate": share / 2}},
+        "XGBoost": by_gradient,
+        "LightGBM": goss,
+        "LightGBM quantized": goss,
+        "CatBoost": {"bootstrap_type": "MVS", "subsample": share},
+    }
+
+
 def default_models(task: str, X: Any) -> dict[str, Callable[[], Any]]:
     """A constructor for each library at its defaults, told which columns of X are categories."""
     import catboost
