@@ -37,7 +37,7 @@ class Binner(Cached):
         for starts, values in (self.edge_starts, self.edges), (self.level_starts, self.level_bins):
             expect(starts, "starts", np.int64, len(self.edge_starts))
             expect_within(starts, "starts", 0, len(values) + 1)
-            if starts[0] != 0 or starts[-1] != len(values) or (np.diff(starts) < 0).any():
+            if starts[0] != 0 or starts[-1] != len(values) or (starts[1:] < starts[:-1]).any():
                 raise ValueError("a feature's bins are out of place")
         expect_within(np.diff(self.edge_starts), "the number of bins", 0, MOST_BINS)
 

@@ -20,12 +20,11 @@ from stagewise.learners.trees.state import SUM_FIELDS, Rows
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.hashing import mix
 from stagewise.runtime.jit import inline, inner
-from stagewise.runtime.vectors import load, peek, poke, store
+from stagewise.runtime.vectors import bump, peek, poke
 
 _LEAST_BITS = 5  # with fewer for each row, one plane is too coarse to rank splits
 _DITHERED_BITS = 14  # with fewer than these, rounding is random so that it has no bias
-_PLANE_FIELDS = SUM_FIELDS // 2
-_BLOCK = 256  # rows; one plane of their fields fits in `Rows.scratch`
+_BLOCK = 512  # rows; three fields of them fit in `Rows.scratch`
 _MAGNITUDE = 2**63 - 1
 _SMALLEST = 1e-280  # keeps the scale of all-zero derivatives finite
 
@@ -128,12 +127,6 @@ def fine_scale(control: Any, top: float) -> float:
     return np.int64((1023 + 62 - control.row_bits - exponent) << 52).view(np.float64)
 
 
-@inline
-def _bits_of(value: float, plane: int, further: float) -> Any:
-    """A value's whole part in plane 0, and the further bits of its fraction in plane 1."""
-    return np.int64((value - np.int64(value)) * further if plane else value)
-
-
 @inner
 def sum_leaves(control: Any, gradient: Array, hessian: Array, rows: Rows, leaves: Array, sums: Array) -> None:
     """Add each row's derivatives and weight to its leaf's fine sums."""
@@ -141,29 +134,33 @@ def sum_leaves(control: Any, gradient: Array, hessian: Array, rows: Rows, leaves
     active = rows.active
     ordered = rows.scratch
     further = fine_scale(control, 1.0)
-    unit = control.unit_hessian
-    gradient_scale = fine_scale(control, control.top_gradient)
-    hessian_scale = fine_scale(control, control.top_hessian)
-    weight_scale = fine_scale(control, control.top_weight)
+    curved = not control.unit_hessian
     for first in range(0, len(gradient), _BLOCK):
         size = min(_BLOCK, len(gradient) - first)
-        gradients = gradient[first:]
-        hessians = gradients if unit else hessian[first:]  # a unit Hessian is not read, nor is its sum
+        found = leaves[first:]
         weights = weight[first:]
         mask = active[first:]
         for plane in range(control.planes):
+            for field in range(0, 3, 1 if curved else 2):
+                part, top = (
+                    (hessian[first:], control.top_hessian)
+                    if field
+                    else (gradient[first:], control.top_gradient)
+                )
+                scale = fine_scale(control, control.top_weight if field == 2 else top)
+                out = ordered[field * _BLOCK :]
+                for i in range(size):
+                    x = times(1.0 if field == 2 else part[i], weight_of(weights, mask, i)) * scale
+                    out[i] = np.int64((x - np.int64(x)) * further if plane else x)
             for i in range(size):
-                w = weight_of(weights, mask, i)
-                g = times(gradients[i], w) * gradient_scale
-                h = 0.0 if unit else times(hessians[i], w) * hessian_scale
-                poke(ordered, _PLANE_FIELDS * i, _bits_of(g, plane, further))
-                poke(ordered, _PLANE_FIELDS * i + 1, _bits_of(h, plane, further))
-                poke(ordered, _PLANE_FIELDS * i + 2, _bits_of(w * weight_scale, plane, further))
-                poke(ordered, _PLANE_FIELDS * i + 3, 0)
-            for i in range(size):
-                at = np.int64(peek(leaves, first + i)) * SUM_FIELDS + _PLANE_FIELDS * plane
-                own = load(ordered, _PLANE_FIELDS * i, _PLANE_FIELDS)
-                store(sums, at, load(sums, at, _PLANE_FIELDS) + own)
+                at = np.int64(found[i]) * SUM_FIELDS + 3 * plane
+                g = ordered[i]
+                h = ordered[_BLOCK + i]
+                w = ordered[2 * _BLOCK + i]
+                bump(sums, at, g)
+                bump(sums, at + 2, w)
+                if curved:
+                    bump(sums, at + 1, h)
 
 
 @inline
@@ -172,5 +169,5 @@ def leaf_sum(control: Any, sums: Array, leaf: int, field: int, top: float) -> fl
     whole = part = 0
     for shard in range(len(sums)):
         whole += sums[shard, leaf * SUM_FIELDS + field]
-        part += sums[shard, leaf * SUM_FIELDS + field + _PLANE_FIELDS]
+        part += sums[shard, leaf * SUM_FIELDS + field + 3]
     return (whole + part / fine_scale(control, 1.0)) / fine_scale(control, top)

@@ -13,6 +13,10 @@ from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import inline, inner
 from stagewise.runtime.vectors import peek, poke
 
+_CACHED_CELLS = 2**20  # bins that the second-level cache holds
+_FETCHED_ROWS = 16 * BLOCK  # a page of each lane
+_LINE_BYTES = 64
+
 
 @inner
 def partition(column: Array, best_split: Any, source: Array, target: Array, start: int, stop: int) -> int:
@@ -52,9 +56,26 @@ def _sparse_column(bins: Any, lane: int) -> int:
 
 
 @inline
+def _fetch_columns(columns: Array, splits: Array, first: int) -> int:
+    """Bring the next rows of the lanes that `splits` test into the cache, and return a sum of some bins.
+
+    The processor streams one column at a time far faster than it follows dozens at once.
+    """
+    lanes, stride = columns.shape
+    total = 0
+    for k in range(min(lanes, len(splits))):
+        start = (k if lanes <= len(splits) else splits[k, LANE]) * stride
+        for row in range(first, min(first + _FETCHED_ROWS, stride), _LINE_BYTES // columns.itemsize):
+            total += peek(columns, start + row)
+    return total
+
+
+@inline
 def _dense_leaves(bins: Any, splits: Array, subsets: Array, leaves: Array, scratch: Array) -> None:
     """Write each row's leaf, a block of rows at a time."""
     for first in range(0, len(bins.rows), BLOCK):
+        if first % _FETCHED_ROWS == 0 and bins.columns.size > _CACHED_CELLS:
+            scratch[0] = _fetch_columns(bins.columns, splits, first)  # stored, or the reads would be dropped
         find_block_leaves(
             splits, subsets, bins.columns, first, min(BLOCK, len(bins.rows) - first), leaves[first:], scratch
         )

@@ -49,8 +49,8 @@ HEIGHT, CATEGORICAL, MONOTONE = range(3)
 PEAK_FIELDS = 2
 """The largest gradient and Hessian. The sizes of the pilot rows' gradients and Hessians follow them."""
 
-SUM_FIELDS = 8
-"""A leaf's fine sums: gradient, Hessian, weight and a spare to fill a vector; then their further bits."""
+SUM_FIELDS = 6
+"""A leaf's fine sums: gradient, Hessian, weight, and the further bits of each."""
 
 
 class Rows(NamedTuple):
