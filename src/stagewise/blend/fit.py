@@ -8,12 +8,13 @@ from functools import partial
 import numpy as np
 
 from stagewise.blend.confidence import evidence_factor
-from stagewise.blend.members import MEMBERS, MEMBERS_ON_WORDS
+from stagewise.blend.members import MEMBERS, MEMBERS_ON_WORDS, MINOR_MEMBERS
 from stagewise.blend.members.base import BlendSettings, MemberFit
+from stagewise.blend.members.kernel import KernelMember
 from stagewise.blend.members.text import words_lead
 from stagewise.blend.pilots import affordable_rounds, barred_seasons, select_features
 from stagewise.blend.query_weights import ScorerByQuery, bagged_weights
-from stagewise.blend.recipes import BLENDED_ROWS, ON_WORDS
+from stagewise.blend.recipes import BLENDED_ROWS, ON_WORDS, SAMPLED_ROWS
 from stagewise.blend.weights import blend_weights
 from stagewise.boosting.control import FitControl
 from stagewise.boosting.dataset import Dataset
@@ -114,6 +115,9 @@ def _fit_members(
     members = [MEMBERS[0], *settings.extra_members, *MEMBERS[1:]]
     if settings.words_lead:
         members = MEMBERS_ON_WORDS
+    elif dataset.total > SAMPLED_ROWS and not (alone or KernelMember().unsupported(dataset, settings)):
+        members = [member for member in members if member.name not in MINOR_MEMBERS]
+        notes.append(f"Past {SAMPLED_ROWS:,} rows the blend leaves out the additive model and random trees.")
     for member in members[:1] if alone or not features.folds.total else members:
         if (reason := member.unsupported(dataset, settings)) is not None:
             notes.append(reason)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from stagewise.boosting.dataset import Dataset
 from stagewise.boosting.driver import Schedule
-from stagewise.boosting.folds import fold_counts
+from stagewise.boosting.folds import Folds, fold_counts
 from stagewise.boosting.trees import Rate, RisingRate
 from stagewise.learners.trees.setup import TreeSettings
 
@@ -14,8 +14,10 @@ WORDS = "words"
 ON_WORDS = "trees on words"
 BLENDED_ROWS = 4_000_000
 """Past this many rows there are only greedy trees, to bound the memory."""
+SAMPLED_ROWS = 750_000
+"""Past this many rows, a sample of under half of them chooses splits as well as more would."""
 _SMALL_ROWS, _ROWS_FOR_ALL_FOLDS, _LARGE_ROWS = 8000, 60_000, 150_000
-_ROWS_FOR_SPLITS = 1_500_000  # enough to choose any split; leaf values still come from all rows
+_FEW_HELD = 0.15  # above the share that the default holds out of SAMPLED_ROWS
 _MOST_ROUNDS = 5000
 _DISTANCE = 12  # rounds times rate, by when trees have usually made most of their gain
 
@@ -35,6 +37,13 @@ def blend_fold_counts(dataset: Dataset) -> tuple[int, int]:
     return 5, 5 if rows <= _ROWS_FOR_ALL_FOLDS else 2
 
 
+def held_rows_add_little(folds: Folds) -> bool:
+    """Whether leaves would hardly change with the held-out rows: a few of very many, none of them heavy."""
+    dataset = folds.dataset
+    few = folds.total < _FEW_HELD * dataset.total and len(folds) == 1
+    return few and dataset.total > SAMPLED_ROWS and dataset.weight is None and not folds.in_time_order
+
+
 def tree_recipe(name: str, dataset: Dataset, given: TreeSettings) -> TreeRecipe:
     """The recipe of one member. `given` holds the seed and the user's constraints."""
     rows = dataset.total
@@ -47,7 +56,7 @@ def tree_recipe(name: str, dataset: Dataset, given: TreeSettings) -> TreeRecipe:
         max_leaf_nodes=leaves,
         min_samples_leaf=min(4, 1 + rows // 25),
         max_features=0.5,
-        subsample=min(0.8, _ROWS_FOR_SPLITS / rows),
+        subsample="auto" if rows > SAMPLED_ROWS else 0.8,
         l2=3.0 if dataset.loss.unit_hessian else 1.0,
         category_smoothing=10.0,
     )

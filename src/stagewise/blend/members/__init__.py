@@ -19,5 +19,8 @@ MEMBERS: list[Member] = [
 ]
 """In the order of what they usually add, since a time limit drops the last. The first must take any table."""
 
+MINOR_MEMBERS = (AdditiveMember.name, RANDOM)
+"""On a very large table these add a tenth of a percent to the kernel smoother and the other trees."""
+
 MEMBERS_ON_WORDS: list[Member] = [TextMember(), TreeMember(ON_WORDS, start=WORDS)]
 """Where words do most of the work, and many outputs would make the other members slow."""

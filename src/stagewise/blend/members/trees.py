@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stagewise.blend.members.base import BlendSettings, MemberFit
-from stagewise.blend.recipes import GREEDY, TreeRecipe, hurried, tree_recipe
+from stagewise.blend.recipes import GREEDY, TreeRecipe, held_rows_add_little, hurried, tree_recipe
 from stagewise.boosting.control import FitControl
 from stagewise.boosting.dataset import Dataset
 from stagewise.boosting.driver import FoldFit, Schedule, boost_folds
@@ -86,6 +86,8 @@ class TreeMember:
         numbers = [len(folds) - 1] if folds.in_time_order else list(range(len(folds)))
         if not folds.holds_training_rows or control.over():
             return fit.model.of_folds(numbers)
+        if held_rows_add_little(folds) and not features.statistics[-1].size:  # all rows give other statistics
+            return fit.model
         count = min(len(numbers), math.ceil(_FOLDS_IN_BLEND * weight))
         kept = numbers[:count] if self.name == GREEDY else numbers[-count:]  # members keep different folds
         booster = replace(
