@@ -69,7 +69,7 @@ class FoldFeatures:
         return self.derived.extended(X, statistics)
 
     @property
-    def _cross_fitted(self) -> bool:
+    def cross_fitted(self) -> bool:
         """Whether the values of some features differ from fold to fold."""
         return bool(self.derived.statistics) or self.text is not None
 
@@ -89,14 +89,14 @@ class FoldFeatures:
     def bins(self) -> list[BinnedRows]:
         """For each fold."""
         folds = range(len(self.folds))
-        if not self._cross_fitted and (self.unused == self.unused[0]).all():
+        if not self.cross_fitted and (self.unused == self.unused[0]).all():
             return [self._bin(self.layout.without(self.unused[0]), 0, len(folds))] * len(folds)
         layouts = [self.layout.without(unused) for unused in self.unused]
         return parallel_map(lambda k: self._bin(layouts[k], k, len(folds)), folds, self.threads)
 
     def whole_bins(self, folds: Sequence[int]) -> list[BinnedRows]:
         """For each of these folds, the bins of its features in a fit to all training rows."""
-        if not self._cross_fitted:
+        if not self.cross_fitted:
             return [self.bins[k] for k in folds]
         first_alike = [int((self.unused == self.unused[k]).all(axis=1).argmax()) for k in folds]
         made = {k: self._bin(self.bins[k].layout, -1, len(folds)) for k in set(first_alike)}

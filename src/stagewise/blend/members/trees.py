@@ -86,7 +86,7 @@ class TreeMember:
         numbers = [len(folds) - 1] if folds.in_time_order else list(range(len(folds)))
         if not folds.holds_training_rows or control.over():
             return fit.model.of_folds(numbers)
-        if held_rows_add_little(folds) and not features.statistics[-1].size:  # all rows give other statistics
+        if held_rows_add_little(folds) and not features.cross_fitted:
             return fit.model
         count = min(len(numbers), math.ceil(_FOLDS_IN_BLEND * weight))
         kept = numbers[:count] if self.name == GREEDY else numbers[-count:]  # members keep different folds
