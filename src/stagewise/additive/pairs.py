@@ -28,7 +28,7 @@ _FEATURES_LAG = (
 # errors. Two fits that hardly differ have so small a standard error that one of it means little.
 _LEAST_ROWS_GAINED = 10
 _CLEAR_Z = 3.0
-_KEPT_GAIN = 0.999  # the weakest pairs, which together have the rest of the gain, are not worth reading
+_LEAST_SHARE = 0.01  # of the best pair's gain. A pair that gains less is not worth reading.
 
 
 class PairFinder:
@@ -126,6 +126,5 @@ class PairFinder:
                 gains[block.features] += loss.values(y, scores - effect) @ weight - reached
         ranked = sorted(gains, key=lambda pair: -gains[pair])
         if count is None:
-            totals = np.cumsum([gains[pair] for pair in ranked if gains[pair] > 0])
-            count = int(np.searchsorted(totals, _KEPT_GAIN * totals[-1])) + 1 if len(totals) else 0
+            count = sum(gain > _LEAST_SHARE * gains[ranked[0]] for gain in gains.values() if gain > 0)
         return [(first, second) for first, second in ranked[:count]]
