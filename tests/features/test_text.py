@@ -20,6 +20,7 @@ from stagewise.boosting.row_numbers import RowNumbers
 from stagewise.features.text.learning import learn_text
 from stagewise.features.text.linear import LabelledTexts
 from stagewise.features.text.scores import TextColumn
+from stagewise.fitting.pruning import prune_schema
 from stagewise.losses.logistic import LogisticLoss
 from stagewise.losses.squared import SquaredError
 from stagewise.tables.text.recognition import looks_like_words
@@ -232,8 +233,6 @@ def test_no_term_of_one_record_is_stored(columns, tmp_path):
 
 
 def test_a_text_that_the_model_does_not_use_leaves_no_word(model):
-    from stagewise.fitting.pruning import prune_schema
-
     used = model.schema_.sources == 1
     text = prune_schema(model.schema_, used).columns[0].text
     assert not (text.vocabulary.words or text.vocabulary.grams or text.strongest or text.topics.size)

@@ -44,7 +44,7 @@ class LabelledTexts:
         """
         dataset = self.dataset
         rows = np.flatnonzero(train)
-        coefficients = np.zeros((self.matrix.shape[1], dataset.outputs), np.float32)
+        coefficients: Array = np.zeros((self.matrix.shape[1], dataset.outputs), np.float32)
         if not len(rows):
             yield coefficients
             return
@@ -124,8 +124,10 @@ def _step_size(
     best = _STEP_SIZES[-1]
     for size in _STEP_SIZES:
         with np.errstate(over="ignore", invalid="ignore"):
-            value = part.loss.values(part.y, np.ascontiguousarray(scores + size * change)) @ part.weight
-        value += penalty / 2 * np.square(coefficients + size * step).sum(dtype=np.float64)
+            value = float(
+                part.loss.values(part.y, np.ascontiguousarray(scores + size * change)) @ part.weight
+            )
+        value += penalty / 2 * float(np.square(coefficients + size * step).sum(dtype=np.float64))
         if value < least:
             least = value
             best = size
