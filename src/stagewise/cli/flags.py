@@ -31,6 +31,7 @@ def column(help: str, *names: str) -> Any:
 
 
 Offset = Annotated[str | None, column("Added to each row's score, on the link scale.", "--offset")]
+Query = Annotated[str | None, column("Ranking: the query that each row belongs to.")]
 Event = Annotated[
     str | None, column("Survival: 1 if the event came at the target's time, 0 if it had not yet.", "--event")
 ]

@@ -22,6 +22,8 @@ class Batch(NamedTuple):
     y: Array
     weight: Array | None
     offset: Array | None
+    groups: Array | None
+    """The query ids, for a ranker."""
 
 
 def labelled_batches(
@@ -32,9 +34,14 @@ def labelled_batches(
         raise ValueError(f"The model has {count} target(s), not {len(targets)}. Name each with --target.")
     labels = _labels(expected.labels, len(targets))
     events = {role: file.find(name)[0] for role in EVENT_ROLES if (name := expected.noted(role, str))}
-    roles = offset_roles(expected, file, targets=targets, weight=weight, skip_unlabelled=skip, **events)
+    query = file.find(name)[0] if (name := expected.noted("query", str)) else None
+    roles = offset_roles(
+        expected, file, targets=targets, weight=weight, query=query, skip_unlabelled=skip, **events
+    )
     target_kind = "quantity" if labels.kind == "number" else kind_to_read(labels)
     kinds = dict.fromkeys(targets, target_kind) | roles.numbers | roles.event_kinds
+    if query:
+        kinds[query] = "category"
     screen = Screen(roles, labels.levels)
     matcher = LevelMatcher(labels)
     for X, raw in feature_batches(expected, file, parsed=dict(kinds)):
@@ -45,7 +52,8 @@ def labelled_batches(
             batch = batch.filter(kept)
         if len(batch):
             y = roles.event_times(batch) if events else _target(batch, targets, matcher)
-            yield Batch(X, y, roles.weights(batch), roles.offsets(batch))
+            groups = as_vector(batch[query]) if query else None
+            yield Batch(X, y, roles.weights(batch), roles.offsets(batch), groups)
     screen.finish()
 
 

@@ -15,7 +15,7 @@ from stagewise.tasks.survival.targets import read_times
 NO_LABEL = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 EVENT_ROLES = ("event", "upper", "entry")
 """The columns that, with a target of times, say who had the event and when."""
-SINGLE_ROLES = (*EVENT_ROLES, "weight", "group", "time", "offset", "exposure")
+SINGLE_ROLES = (*EVENT_ROLES, "weight", "group", "query", "time", "offset", "exposure")
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,8 @@ class Roles:
     task: str | None = None
     weight: str | None = None
     group: str | None = None
+    query: str | None = None
+    """For ranking. It is also the `group`."""
     time: str | None = None
     offset: str | None = None
     exposure: str | None = None
@@ -37,6 +39,7 @@ class Roles:
     skip_unlabelled: bool = False
 
     def __post_init__(self) -> None:
+        self._check_query()
         named = [*self.targets, *filter(None, (self.weight, self.group, self.time))]
         if len(set(named)) < len(named) or {self.offset, self.exposure} & {*self.targets, self.group} - {
             None
@@ -45,6 +48,14 @@ class Roles:
         self._check_event_columns()
         if self.group and self.time:
             raise ValueError("--group and --time each decide the folds. Pass only one of them.")
+
+    def _check_query(self) -> None:
+        if self.task != "ranking":
+            return
+        if not self.query or len(self.targets) != 1 or self.query in (*self.targets, self.weight):
+            raise ValueError("Ranking needs one --target of relevance, and a column of its own for --query.")
+        if self.group != self.query or self.time:
+            raise ValueError("--query decides the folds, so --group and --time do not apply.")
 
     def _check_event_columns(self) -> None:
         if not self.event_columns and self.task != "survival":
@@ -192,7 +203,8 @@ class Screen:
             yield f"The exposure {name!r} is missing or not positive", ~np.isfinite(values) | (values <= 0)
         if self.roles.event_columns:
             yield from _bad_times(self.roles, batch)
-        for role in "group", "time":
+        grouping = "query" if self.roles.query else "group"
+        for role in grouping, "time":
             if name := getattr(self.roles, role):
                 yield f"The {role} column {name!r} is missing", _absent(batch[name])
 

@@ -14,6 +14,7 @@ from stagewise.runtime.arrays import Array
 from stagewise.runtime.notes import note
 from stagewise.tasks.evaluation import Evaluation
 from stagewise.tasks.metrics import Predicted
+from stagewise.validation.inputs import group_numbers
 
 
 def print_scores(title: str, evaluation: Evaluation, names: Sequence[str]) -> None:
@@ -39,7 +40,7 @@ def log_exposures(model: Saveable, X: FeatureBatch, offset: Array | None) -> Arr
 
 
 def counted_rows(
-    model: Saveable, y: Array, values: Array, weight: Array | None, offset: Array | None
+    model: Saveable, y: Array, values: Array, weight: Array | None, offset: Array | None, groups: Array | None
 ) -> Predicted:
     """The rows of positive weight, with their targets as the fit had them."""
     rows = slice(None) if weight is None else weight > 0
@@ -51,6 +52,7 @@ def counted_rows(
         values[rows],
         None if weight is None else weight[rows],
         None if offset is None else np.broadcast_to(offset[rows].T, targets.shape),
+        None if groups is None else group_numbers("The query", groups, len(y))[rows],
     )
 
 

@@ -11,10 +11,16 @@ from stagewise.cli.reading import Reading
 from stagewise.losses import named_losses
 from stagewise.tables.levels import LevelMatcher
 from stagewise.tables.schema import Column, listing
+from stagewise.tasks.ranking_metrics import RANKING_METRICS
 
 _DIRECTIONS = dict.fromkeys(("up", "+", "+1", "1"), 1) | dict.fromkeys(("down", "-", "-1"), -1)
 _ALL_INTERACTIONS = {"pairwise": "pairwise", "none": "no_interactions"}
-_ESTIMATORS = {"regression": "Regressor", "classification": "Classifier", "survival": "Survival"}
+_ESTIMATORS = {
+    "regression": "Regressor",
+    "classification": "Classifier",
+    "survival": "Survival",
+    "ranking": "Ranker",
+}
 """For each task, what follows the family in its estimators' names."""
 _TASK_OF_LOSS = {"log_loss": "classification", "cox": "survival", "aft": "survival"}
 """Any other loss is one of regression."""
@@ -46,7 +52,7 @@ class Settings:
             raise ValueError(f"--quantile needs --loss quantile, not {self.loss!r}.")
         if self.exposed and self.loss_name not in ("poisson", "gamma", "tweedie"):
             raise ValueError("--exposure needs --loss poisson, gamma or tweedie. Other losses take --offset.")
-        if (scoring := self.plain["scoring"]) not in (None, "loss", *get_scorer_names()):
+        if (scoring := self.plain["scoring"]) not in (None, "loss", *RANKING_METRICS, *get_scorer_names()):
             raise ValueError(f"--scoring takes a scikit-learn name, such as roc_auc or r2, not {scoring!r}.")
         if (limit := self.plain["time_limit"]) is not None and not 0 < limit < float("inf"):
             raise ValueError(f"--time-limit must be a positive number of seconds, not {limit:g}.")
@@ -60,6 +66,8 @@ class Settings:
         calls = {f"--task {given}": given, "--class-weight": "classification" if self.class_weight else None}
         if self.loss_name:
             calls[f"the loss {self.loss_name}"] = _TASK_OF_LOSS.get(self.loss_name, "regression")
+        if (scoring := self.plain["scoring"]) in RANKING_METRICS:
+            calls[f"--scoring {scoring}"] = "ranking"
         tasks = {task: flag for flag, task in (calls | others).items() if task}
         if len(tasks) > 1:
             first, second, *_ = sorted(tasks)
@@ -69,6 +77,12 @@ class Settings:
             raise ValueError(
                 "--scoring takes scikit-learn's scores, and none of them suits a survival model."
             )
+        if "ranking" in tasks and scoring not in (None, *RANKING_METRICS):
+            raise ValueError(
+                f"For ranking, --scoring takes {listing(list(RANKING_METRICS))}, not {scoring!r}."
+            )
+        if "ranking" in tasks and self.additive:
+            raise ValueError("There is no additive ranker, so --additive does not go with --query.")
         return next(iter(tasks), None)
 
     def estimator(self, reading: Reading) -> Any:

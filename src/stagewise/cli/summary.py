@@ -1,9 +1,10 @@
 """What `stagewise fit` prints before and after the fit."""
 
+from stagewise.cli.labelled import Batch
 from stagewise.cli.reading import Reading
 from stagewise.cli.scores import counted_rows, log_exposures, predict_values, print_scores
 from stagewise.cli.terminal import print_table, say
-from stagewise.cli.training import EvalSet, Training
+from stagewise.cli.training import Training
 from stagewise.estimators.additive import AdditiveEstimator
 from stagewise.estimators.base import TableEstimator
 from stagewise.explain.terms import HEADINGS, cells
@@ -33,7 +34,7 @@ def describe(reading: Reading, loss: str | None, chosen: bool) -> None:
     say(line + (f" (--task {other} overrides this)." if chosen and reading.label_type is int else "."))
 
 
-def summarize(model: TableEstimator, training: Training, eval_set: EvalSet | None) -> None:
+def summarize(model: TableEstimator, training: Training, eval_set: Batch | None) -> None:
     """Print the members, the held-out scores and the strongest features."""
     for sentence in model.notes_:
         note(sentence)
@@ -60,11 +61,11 @@ def _print_time_scores(model: TableEstimator, targets: list[str]) -> None:
         print_table((f"Quick trees, through {scores.column}", SIMILAR, LATER), scores.lines(targets))
 
 
-def _print_scores(model: TableEstimator, eval_set: EvalSet | None, targets: list[str]) -> None:
+def _print_scores(model: TableEstimator, eval_set: Batch | None, targets: list[str]) -> None:
     if eval_set is not None:
-        X, y, weight, offset = eval_set
+        X, y, weight, offset, groups = eval_set
         rows = counted_rows(
-            model, y, predict_values(model, X, offset), weight, log_exposures(model, X, offset)
+            model, y, predict_values(model, X, offset), weight, log_exposures(model, X, offset), groups
         )
         print_scores("Validation", model.task_.evaluate(rows), targets)
     elif model.oof_evaluation_ is not None:

@@ -8,7 +8,9 @@ import numpy as np
 from stagewise.cli.answers import Answers
 from stagewise.cli.applying import FeatureBatch
 from stagewise.cli.expected import Expected
+from stagewise.cli.ranking import RankingAnswers
 from stagewise.estimators.persistence import Saveable
+from stagewise.inference.assessment import task_of
 from stagewise.runtime.arrays import Array
 from stagewise.tasks.survival.task import Survival
 
@@ -48,7 +50,8 @@ def answers_for(
         return SurvivalAnswers(model, expected, coverage, explain, _read_times(at or []))
     if at:
         raise ValueError(f"--at needs a survival model, not a {type(model).__name__}.")
-    return Answers(model, expected, coverage, explain)
+    kind = RankingAnswers if task_of(model).by_group else Answers
+    return kind(model, expected, coverage, explain)
 
 
 class SurvivalAnswers(Answers):

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stagewise.cli.expected import Expected
-from stagewise.cli.labelled import labelled_batches
+from stagewise.cli.labelled import Batch, labelled_batches
 from stagewise.cli.reading import Reading, survey
 from stagewise.cli.roles import Roles, times
 from stagewise.fitting.arguments import Pieces
@@ -19,9 +19,6 @@ from stagewise.io.spool import Spool
 from stagewise.runtime.arrays import Array
 from stagewise.tables.schema import Schema, union
 from stagewise.tables.values import from_arrow, to_keys
-
-EvalSet = tuple[pa.Table, Array, Array | None, Array | None]
-"""X, y, the weights and the offsets."""
 
 
 class _Rows(Pieces):
@@ -78,7 +75,7 @@ def load_training(file: TableFile, roles: Roles) -> Training:
     return Training(reading, next(iter(X)) if small else X, **_vectors(reading, spool))
 
 
-def load_validation(training: Training, file: TableFile) -> EvalSet:
+def load_validation(training: Training, file: TableFile) -> Batch:
     """Read an `eval_set` into memory, as `stagewise evaluate` would read it."""
     roles = training.reading.roles
     targets = file.find(*roles.targets)
@@ -89,9 +86,9 @@ def load_validation(training: Training, file: TableFile) -> EvalSet:
         X, *vectors = zip(*batches, strict=True)
     except ValueError as error:
         raise ValueError(f"--validation: {error}") from None
-    y, weights, offsets = (None if parts[0] is None else np.concatenate(parts) for parts in vectors)
+    y, *others = (None if parts[0] is None else np.concatenate(parts) for parts in vectors)
     assert y is not None
-    return pa.concat_tables(X), y, weights, offsets
+    return Batch(pa.concat_tables(X), y, *others)
 
 
 def _vectors(reading: Reading, spool: Spool) -> dict[str, Any]:

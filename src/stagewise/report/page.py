@@ -16,6 +16,7 @@ from stagewise.report.leaks import leak_notices
 from stagewise.report.numbers import spell_number
 from stagewise.report.outputs import Outputs
 from stagewise.report.pictures import picture
+from stagewise.report.ranking import RankingOutputs
 from stagewise.report.rows import Table, assess_table
 from stagewise.report.survival import SurvivalOutputs
 from stagewise.report.terms import term_section
@@ -25,9 +26,10 @@ from stagewise.runtime.files import StrPath, replacing
 from stagewise.tasks.base import Task
 from stagewise.tasks.evaluation import Evaluation
 from stagewise.tasks.prediction_bins import MIN_ROWS
+from stagewise.tasks.ranking import Ranking
 from stagewise.tasks.survival.task import Survival
 
-_OUTPUTS: dict[type[Task], type[Outputs]] = {Survival: SurvivalOutputs}
+_OUTPUTS: dict[type[Task], type[Outputs]] = {Survival: SurvivalOutputs, Ranking: RankingOutputs}
 """For the tasks whose pictures are not those of numbers or classes."""
 
 
@@ -39,20 +41,22 @@ def write_report(
     *,
     sample_weight: Any = None,
     offset: Any = None,
+    groups: Any = None,
     title: str | None = None,
     target_names: Sequence[str] | None = None,
 ) -> None:
     """Write a report on a fitted `Stagewise*` or `GradientBoosting*` model, as one file with no links.
 
     X and y may be new rows or the training table. For the latter, and without y, the scores are the
-    out-of-fold ones that the model stores. The page shows nothing of any one row.
+    out-of-fold ones that the model stores. The page shows nothing of any one row. With y, a ranker
+    needs each row's query in `groups`.
     """
     check_table_model(model, "have a report")
     jinja = require("jinja2", "report")
     if X is None and not (y is None and sample_weight is None and offset is None):
         raise ValueError("y, sample_weight and offset describe the rows of X, which is missing.")
     with replacing(path) as scratch:
-        table = None if X is None else Table.read(model, X, y, sample_weight, offset)
+        table = None if X is None else Table.read(model, X, y, sample_weight, offset, groups)
         content = _content(model, table, _target_names(model, y, target_names))
         environment = jinja.Environment(autoescape=True, undefined=jinja.StrictUndefined, trim_blocks=True)
         environment.filters |= {"number": spell_number, "count": "{:,}".format, "percent": "{:.1%}".format}

@@ -10,7 +10,7 @@ from stagewise.inference.assessment import Assessment, assess, hashes_for, store
 from stagewise.learners.matrices import Matrix, take_rows
 from stagewise.runtime.arrays import Array
 from stagewise.tasks.metrics import Predicted
-from stagewise.validation.inputs import check_weights, column
+from stagewise.validation.inputs import check_weights, column, group_numbers
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,12 @@ class Table:
     y: Array | None
     weight: Array | None
     offset: Array | None
+    groups: Array | None = None
 
     @classmethod
-    def read(cls, model: TableEstimator, X: Any, y: Any, sample_weight: Any, offset: Any) -> "Table":
+    def read(
+        cls, model: TableEstimator, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any = None
+    ) -> "Table":
         predictor = model.predictor()
         matrix = predictor.encode(X)
         size = matrix.shape[0]
@@ -35,7 +38,11 @@ class Table:
             y = predictor.task.encode(predictor.task.read(y, size)[kept])
         offset = None if offset is None else column("offset", offset, size)[kept]
         predictor.given_offset(offset, len(kept))
-        return cls(take_rows(matrix, kept), y, None if weight is None else weight[kept], offset)
+        if groups is not None:
+            if not predictor.task.by_group:
+                raise ValueError(f"groups are the queries of a ranker, and this is a {type(model).__name__}.")
+            groups = group_numbers("groups", groups, size, kept)
+        return cls(take_rows(matrix, kept), y, None if weight is None else weight[kept], offset, groups)
 
     @property
     def size(self) -> int:
@@ -63,6 +70,8 @@ def assess_table(model: TableEstimator, table: Table | None) -> Assessment | Non
 
     def predict() -> Predicted:
         values = predict_encoded(model, table.X, table.offset)
-        return Predicted(y, values, table.weight, model.predictor().total_offset(table.X, table.offset))
+        return Predicted(
+            y, values, table.weight, model.predictor().total_offset(table.X, table.offset), table.groups
+        )
 
     return assess(model, hashes_for(model, table.X, y), predict)

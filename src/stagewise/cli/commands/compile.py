@@ -58,6 +58,7 @@ def _run_default_models(X: np.ndarray, y: np.ndarray) -> None:
     _use(stagewise.StagewiseRegressor(), table, y)
     _use(stagewise.StagewiseRegressor(), X[small].astype(np.float32), y[small])
     _use(stagewise.StagewiseClassifier(), X, y > 0)
+    _use(stagewise.StagewiseRanker(), X[small], y[small] > 0, groups=np.arange(_SMALL_ROWS) // 10)
     _use(stagewise.StagewiseClassifier(), table[small], np.digitize(y[small], [-1, 1]))
 
 
@@ -75,9 +76,9 @@ def _run_tree_models(X: np.ndarray, y: np.ndarray) -> None:
         _use(stagewise.GradientBoostingClassifier(n_estimators=_ROUNDS), X, labels)
 
 
-def _use(model: Any, X: Any, y: np.ndarray) -> None:
+def _use(model: Any, X: Any, y: np.ndarray, groups: np.ndarray | None = None) -> None:
     """Fit, save and load the model, and call it on one row and on many."""
-    model.fit(X, y)
+    model.fit(X, y, groups=groups)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model"
         model.save(path)

@@ -4,7 +4,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stagewise.cli.flags import Data, Entry, Event, Exposure, Model, Offset, Upper, column, find_columns
+from stagewise.cli.flags import (
+    Data,
+    Entry,
+    Event,
+    Exposure,
+    Model,
+    Offset,
+    Query,
+    Upper,
+    column,
+    find_columns,
+)
 from stagewise.io.options import ReadOptions
 from stagewise.runtime.notes import note
 
@@ -31,12 +42,14 @@ def command(
     event: Event = None,
     upper: Upper = None,
     entry: Entry = None,
+    query: Query = None,
     skip_unlabelled: Skip = False,
 ) -> None:
     """Score a saved model on a labelled table."""
     from stagewise.cli.expected import load_predictor
     from stagewise.cli.labelled import labelled_batches
     from stagewise.cli.opening import open_for
+    from stagewise.cli.ranking import with_query_column
     from stagewise.cli.scores import (
         counted_rows,
         log_exposures,
@@ -49,6 +62,7 @@ def command(
 
     fitted, expected = load_predictor(model, offset, exposure)
     expected = with_event_columns(fitted, expected, event, upper, entry)
+    expected = with_query_column(fitted, expected, query)
     file = open_for(expected, data, options)
     targets, weight = scoring_columns(expected, file, find_columns(file, target), weight)
     parts = [
@@ -57,6 +71,7 @@ def command(
             predict_values(fitted, batch.X, batch.offset),
             batch.weight,
             log_exposures(fitted, batch.X, batch.offset),
+            batch.groups,
             _hashes(fitted, batch),
         )
         for batch in labelled_batches(expected, file, targets, weight, skip_unlabelled)

@@ -14,6 +14,7 @@ from stagewise.cli.flags import (
     Event,
     Exposure,
     Offset,
+    Query,
     Upper,
     check_no_table,
     check_output,
@@ -24,9 +25,10 @@ from stagewise.cli.terminal import progress, say
 from stagewise.io.options import ReadOptions
 
 if TYPE_CHECKING:
+    from stagewise.cli.labelled import Batch
     from stagewise.cli.roles import Roles
     from stagewise.cli.settings import Settings
-    from stagewise.cli.training import EvalSet, Training
+    from stagewise.cli.training import Training
     from stagewise.estimators.base import TableEstimator
     from stagewise.io.files import TableFile
 
@@ -35,6 +37,7 @@ class TaskChoice(StrEnum):
     regression = "regression"
     classification = "classification"
     survival = "survival"
+    ranking = "ranking"
 
 
 def _flag(metavar: str, help: str, **limits: Any) -> Any:
@@ -61,6 +64,9 @@ def command(
     event: Event = None,
     upper: Upper = None,
     entry: Entry = None,
+    query: Query = None,
+    cutoff: Annotated[int | None, _flag("K", "Ranking: the k of NDCG@k. By default, 10.", min=1)] = None,
+    gain: Annotated[str | None, _flag("NAME", "Ranking: exponential, 2**label - 1, or linear.")] = None,
     skip_unlabelled: Annotated[
         bool, typer.Option("--skip-unlabelled", help="Leave out rows with no target.")
     ] = False,
@@ -114,6 +120,7 @@ def command(
             "An additive model is small, and fitted on one machine: not --compact or --scheduler."
         )
     plain["pairs"] = pairs
+    plain |= {"k": cutoff, "gain": gain}
     settings = Settings(
         loss, quantile, class_weight, monotone, interactions, folds, bool(exposure), plain, additive
     )
@@ -131,6 +138,9 @@ def command(
     events = {"event": event, "upper": upper, "entry": entry}
     singles |= events
     calls = {f"--{role}": "survival" for role, name in events.items() if name}
+    singles |= {"query": query, "group": group or query}
+    ranking = {"--query": query, "--cutoff": cutoff, "--gain": gain}
+    calls |= {flag: "ranking" for flag, value in ranking.items() if value}
     named: dict[str, Any] = {role: file.find(name)[0] for role, name in singles.items() if name}
     roles = Roles(
         find_columns(file, target),
@@ -199,10 +209,15 @@ def _loaded(
 
 
 def _fit(
-    training: "Training", settings: "Settings", eval_set: "EvalSet | None", checkpoint: Path | None
+    training: "Training", settings: "Settings", eval_set: "Batch | None", checkpoint: Path | None
 ) -> "TableEstimator":
     arguments = training.X, training.y, training.sample_weight, training.groups
+    validation: dict[str, Any] = {}
+    if eval_set is not None:
+        validation["eval_set"] = eval_set.X, eval_set.y, eval_set.weight, eval_set.offset
+        if eval_set.groups is not None:
+            validation["eval_groups"] = eval_set.groups
     with progress() as callback:
         return settings.estimator(training.reading).fit(
-            *arguments, eval_set=eval_set, callbacks=callback, checkpoint=checkpoint
+            *arguments, **validation, callbacks=callback, checkpoint=checkpoint
         )

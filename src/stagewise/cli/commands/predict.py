@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stagewise.cli.flags import Data, Exposure, Model, Offset, check_output, column, find_columns
+from stagewise.cli.flags import Data, Exposure, Model, Offset, Query, check_output, column, find_columns
 from stagewise.cli.terminal import tell
 from stagewise.io.options import ReadOptions
 
@@ -41,12 +41,14 @@ def command(
         list[str] | None,
         typer.Option(metavar="TIME,...", help="Survival: add the chance of no event by these times."),
     ] = None,
+    query: Query = None,
     offset: Offset = None,
     exposure: Exposure = None,
 ) -> None:
     """Write a prediction for each row of a table, in order."""
     from stagewise.cli.expected import load_predictor
     from stagewise.cli.opening import open_for
+    from stagewise.cli.ranking import column_to_rank_by, with_ranks
     from stagewise.cli.survival import answers_for
     from stagewise.io.writing import check_format, write_batches
 
@@ -56,7 +58,12 @@ def command(
     answers = answers_for(fitted, expected, interval, explain, at)
     file = open_for(expected, data, options, keep_empty=True)
     check_output(output, model, *file.paths)
-    write_batches(output, _batches(answers, file, find_columns(file, keep)))
+    carried = find_columns(file, keep)
+    if query := column_to_rank_by(fitted, expected, file, query):
+        batches = with_ranks(_batches(answers, file, [*carried, query]), query, keep_query=query in carried)
+    else:
+        batches = _batches(answers, file, carried)
+    write_batches(output, batches)
     if output is not None:
         tell(f"Wrote {answers.rows:,} prediction(s) to {output}")
 

@@ -13,6 +13,7 @@ from stagewise.cli.flags import (
     Exposure,
     Model,
     Offset,
+    Query,
     Upper,
     check_no_table,
     check_output,
@@ -43,12 +44,14 @@ def command(
     event: Event = None,
     upper: Upper = None,
     entry: Entry = None,
+    query: Query = None,
     skip_unlabelled: Skip = False,
     title: Annotated[str | None, typer.Option(help="The page's heading.")] = None,
 ) -> None:
     """Write a report on a saved model, as one HTML file."""
     from stagewise.cli.expected import load_predictor
     from stagewise.cli.opening import open_for
+    from stagewise.cli.ranking import with_query_column
     from stagewise.cli.survival import with_event_columns
     from stagewise.export.support import check_table_model
 
@@ -60,6 +63,7 @@ def command(
     rows = {}
     if data is not None:
         expected = with_event_columns(fitted, expected, event, upper, entry)
+        expected = with_query_column(fitted, expected, query)
         file = open_for(expected, data, options)
         check_output(output, *file.paths)
         rows = _read(expected, file, find_columns(file, target), weight, skip_unlabelled)
@@ -79,6 +83,6 @@ def _read(
     targets, weight = scoring_columns(expected, file, targets, weight)
     batches = list(labelled_batches(expected, file, targets, weight, skip))
     X = pa.concat_tables([batch.X for batch in batches], promote_options="permissive")
-    fields = {"y": "y", "sample_weight": "weight", "offset": "offset"}
+    fields = {"y": "y", "sample_weight": "weight", "offset": "offset", "groups": "groups"}
     rows = {name: joined([getattr(batch, field) for batch in batches]) for name, field in fields.items()}
     return {"X": X, "target_names": targets, **rows}
