@@ -80,9 +80,7 @@ class AdditiveBooster:
         """Lower the threshold until the held-out rows say stop. The result has each fold's model."""
         falling = self.thresholds[:, 1]
         if not folds.total:
-            return boost_folds(
-                name, self, folds, Schedule(np.count_nonzero(falling >= _UNVALIDATED)), control
-            )
+            return boost_folds(name, self, folds, Schedule(int(np.sum(falling >= _UNVALIDATED))), control)
 
         def has_stalled(history: list[float]) -> bool:
             threshold = falling[len(history) - 2]

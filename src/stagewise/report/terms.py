@@ -16,7 +16,7 @@ _MOST_DRAWN = 12  # each picture adds to the page's time and size
 
 class TermSection(NamedTuple):
     listed: list[tuple[str, ...]]
-    count: int
+    total: int
     pictures: list[Picture]
 
 

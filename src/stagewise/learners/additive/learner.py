@@ -22,7 +22,9 @@ _MOST_SWEEPS = 5  # twelve gained nothing on public tables
 
 def falling_thresholds(rows: int) -> Array:
     """Return a threshold for each round: quickly down to where chance begins to matter, then slowly."""
-    opening = np.geomspace(max(rows / 4, _CLEAR), _CLEAR, _OPENING_ROUNDS + 1)[1:-1] if rows > 400 else []
+    opening = np.empty(0)
+    if rows > 400:  # with fewer, no gain can be far above the clear threshold
+        opening = np.geomspace(rows / 4, _CLEAR, _OPENING_ROUNDS + 1)[1:-1]
     rounds = int(np.log(_LOWEST / _CLEAR) / np.log(_FALL))
     return np.concatenate([opening, _CLEAR * _FALL ** np.arange(rounds + 1)])
 

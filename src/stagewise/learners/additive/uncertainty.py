@@ -147,7 +147,7 @@ def term_uncertainty(
 
     # The strongest terms are treated together, as far as there is room and there are rows to tell them apart.
     order = sorted(expansions, key=lambda k: -expansions[k].prior.sum())
-    room = min(_JOINT_FUNCTIONS, np.count_nonzero(hessian) // 2)
+    room = min(_JOINT_FUNCTIONS, int(np.count_nonzero(hessian)) // 2)
     together = order[: np.searchsorted(np.cumsum([expansions[k].joint for k in order]), room, "right")]
     covariances = {}
     if together:
