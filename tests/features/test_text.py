@@ -305,3 +305,12 @@ def test_later_rows_are_judged_by_the_words_of_earlier_ones():
     shifted = regressor().fit(X, y).time_scores_
     assert steady.column == "day"
     assert steady.later.scores[0].model < 0.4 < 0.5 < shifted.later.scores[0].model  # the RMSE
+
+
+def test_a_table_larger_than_the_sample_is_read_in_chunks(monkeypatch):
+    monkeypatch.setattr("stagewise.features.text.learning._MOST_ROWS", 150)
+    monkeypatch.setattr("stagewise.tables.text.terms._CHUNK_TEXTS", 64)
+    X, y = reviews(400)
+    fitted = regressor().fit(X, y)
+    assert fitted.score(*reviews(200, 1)) > 0.85
+    assert r2_score(y, fitted.oof_prediction_) > 0.85
