@@ -15,6 +15,8 @@ X = pd.DataFrame({"a": rng.normal(size=ROWS), "town": rng.choice(["Oslo", "Rome"
 y = X.a + (X.town == "Oslo") + rng.normal(size=ROWS)
 FEW = {"n_estimators": 4, "cv": 2, "n_jobs": 1}
 MODELS = [
+    (sw.StagewiseRegressor(cv=2, n_jobs=1), np.sin(2 * X.a) + y / 10),
+    (sw.AdditiveClassifier(cv=2, n_jobs=1), y > 0),
     (sw.GradientBoostingRegressor(**FEW), y),
     (sw.GradientBoostingClassifier(**FEW), y > 0),
     (sw.AdaBoostRegressor(**FEW), y),

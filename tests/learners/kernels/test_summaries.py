@@ -10,7 +10,7 @@ from stagewise.learners.kernels.summaries import choose_landmarks, summary_limit
 def test_landmarks_are_means_of_disjoint_groups_and_no_row(shape):
     rows = np.random.default_rng(0).normal(size=shape)
     points, means = choose_landmarks(np.repeat(rows, 5, axis=0), 200, seed=0)
-    assert means == min(200, len(rows) // 5) and len(points) == min(200, len(rows))
+    assert means == min(200, len(rows) // 5) and len(points) == min(200, 0.8 * len(rows))
     assert np.abs(points[:, None] - rows).max(axis=2).min() > 1e-3
     if 5 * means == len(rows):  # every row is in exactly one group
         np.testing.assert_allclose(points[:means].mean(axis=0), rows.mean(axis=0), atol=1e-12)

@@ -1,5 +1,7 @@
 """Stand-ins for training rows that a model may keep: each summarises several rows, or is synthetic."""
 
+import math
+
 import numpy as np
 from scipy.special import ndtri
 
@@ -8,6 +10,7 @@ from stagewise.runtime.hashing import uniforms
 
 GROUP_ROWS = 5
 """The fewest rows that a stored summary stands for."""
+_POINTS_PER_ROW = 0.8  # a fold trains on this share of the rows, and could use no more points
 _POOL_PER_GROUP = (
     8  # rows to choose from for each group: more than it takes, so that the last are still close
 )
@@ -51,7 +54,9 @@ def choose_landmarks(rows: Array, count: int, seed: int) -> tuple[Array, int]:
         groups = pool[_neighbour_groups(pool, min(count, len(pool) // GROUP_ROWS))]
         means = groups.mean(axis=1)
         deviations = (groups - means[:, None]).reshape(-1, pool.shape[1])
-    synthetic = _scattered(means, deviations, min(count, len(pool)) - len(means), seed)
+    synthetic = _scattered(
+        means, deviations, min(count, math.ceil(_POINTS_PER_ROW * len(pool))) - len(means), seed
+    )
     return np.vstack([means, synthetic]), len(means)
 
 
