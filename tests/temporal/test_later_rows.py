@@ -177,3 +177,9 @@ def test_a_season_is_kept_beside_growth():
     y = truth + np.random.default_rng(0).normal(size=400)
     model = sw.StagewiseRegressor(n_jobs=1).fit(X[:340], y[:340])
     assert np.abs(model.predict(X[340:]) - truth[340:]).mean() < 0.7 * np.abs(truth[339] - truth[340:]).mean()
+
+
+def test_growth_that_has_just_ended_is_damped():
+    X = STEPS[:, None]
+    model = fit(np.minimum(STEPS, 270) / 5 + noise(), X, time=0)
+    assert model.predict(X[SEEN:]).max() < 54 + 7  # the full slope would add 12
