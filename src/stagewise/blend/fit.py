@@ -8,13 +8,13 @@ from functools import partial
 import numpy as np
 
 from stagewise.blend.confidence import evidence_factor
-from stagewise.blend.members import MEMBERS, MEMBERS_ON_WORDS, MINOR_MEMBERS
+from stagewise.blend.members import MEMBERS, MEMBERS_FOR_MANY_OUTPUTS, MEMBERS_ON_WORDS, MINOR_MEMBERS
 from stagewise.blend.members.base import BlendSettings, MemberFit
 from stagewise.blend.members.kernel import KernelMember
 from stagewise.blend.members.text import words_lead
 from stagewise.blend.pilots import affordable_rounds, barred_seasons, select_features
 from stagewise.blend.query_weights import ScorerByQuery, bagged_weights
-from stagewise.blend.recipes import BLENDED_ROWS, ON_WORDS, SAMPLED_ROWS
+from stagewise.blend.recipes import BLENDED_ROWS, ON_WORDS, SAMPLED_ROWS, has_many_outputs
 from stagewise.blend.weights import blend_weights
 from stagewise.boosting.control import FitControl
 from stagewise.boosting.dataset import Dataset
@@ -112,7 +112,8 @@ def _fit_members(
     alone = _why_first_member_alone(dataset)
     notes = [alone] if alone else []
     fits: dict[str, MemberFit] = {}
-    members = [MEMBERS[0], *settings.extra_members, *MEMBERS[1:]]
+    first, *others = MEMBERS_FOR_MANY_OUTPUTS if has_many_outputs(dataset) else MEMBERS
+    members = [first, *settings.extra_members, *others]
     if settings.words_lead:
         members = MEMBERS_ON_WORDS
     elif dataset.total > SAMPLED_ROWS and not (alone or KernelMember().unsupported(dataset, settings)):
@@ -143,7 +144,7 @@ def _components(
             shares[component] = shares.get(component, 0.0) + weight * factor
     no_trees = TreeComponent(Forest.of(features.bins[0].layout, [], features.folds.dataset.outputs))
     trees, *others = merged([no_trees, *(component.scaled(share) for component, share in shares.items())])
-    return *others, trees
+    return tuple(component.rounded() for component in (*others, trees))
 
 
 def _summaries(folds: Folds, fits: Mapping[str, MemberFit], weights: Array) -> list[MemberSummary]:

@@ -28,10 +28,12 @@ def _derivatives(y: Array, raw: Array, gradient: Array, hessian: Array, scratch:
             for i in range(size):
                 odds[i] = exp(score[i] - top[i])
                 total[i] += odds[i]
+        for i in range(size):
+            total[i] = 1 / total[i]
         for k in range(raw.shape[0]):
             first, second = gradient[k, start:], hessian[k, start:]
             for i in range(size):
-                p = first[i] / total[i]
+                p = first[i] * total[i]
                 first[i] = p - (1.0 if label[i] == k else 0.0)
                 second[i] = p * (1.0 - p) + LEAST_PROBABILITY
 

@@ -65,6 +65,10 @@ class Component(ABC):
         """The same function, without whatever it knows of features that it does not use."""
         return self
 
+    def rounded(self) -> Self:
+        """All but the same function, with numbers that take less room in a file."""
+        return self
+
     def merged(self, other: "Component") -> "Component | None":
         """One component for the sum of both, or None if there is no quicker way than adding them."""
         return None

@@ -56,6 +56,10 @@ class Submodel(Component):
     def pruned(self) -> "Submodel":
         return replace(self, model=self.model.pruned())
 
+    def rounded(self) -> "Submodel":
+        components = tuple(component.rounded() for component in self.model.components)
+        return replace(self, model=replace(self.model, components=components))
+
     def add_by_round(self, X: Matrix, scores: Array) -> Iterator[object]:
         return self.model.add_by_round(self._table(X), scores[self.own_outputs])
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from stagewise.learners.matrices import Matrix
 from stagewise.learners.trees.forest import Forest
+from stagewise.learners.trees.packing import BYTE_STEPS, TWO_BYTE_STEPS
 from stagewise.learners.trees.rebinning import used_features, without_unused_bins
 from stagewise.models.component import Component, Explainer, TreeGroup
 from stagewise.runtime.arrays import Array
@@ -41,10 +42,18 @@ class TreeComponent(Component):
     def pruned(self) -> "TreeComponent":
         return TreeComponent(without_unused_bins(self.forest))
 
+    def rounded(self) -> "TreeComponent":
+        # Vector leaves are most of a file, and their many small errors cancel.
+        steps = BYTE_STEPS if self.forest.has_vector_leaves else TWO_BYTE_STEPS
+        return TreeComponent(self.forest.rounded(steps))
+
     def merged(self, other: Component) -> Component | None:
-        if isinstance(other, TreeComponent) and other.forest.binner is self.forest.binner:
-            return TreeComponent(Forest.join([self.forest, other.forest]))
-        return None
+        if not isinstance(other, TreeComponent) or other.forest.binner is not self.forest.binner:
+            return None
+        forests = [self.forest, other.forest]
+        if len({forest.has_vector_leaves for forest in forests if forest.tree_count}) > 1:
+            return None  # joining would repeat each vector tree's splits for every output
+        return TreeComponent(Forest.join(forests))
 
     def add_by_round(self, X: Matrix, scores: Array) -> Iterator[int]:
         return self.forest.add_by_round(X, scores)

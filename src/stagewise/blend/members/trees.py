@@ -90,11 +90,17 @@ class TreeMember:
             return fit.model
         count = min(len(numbers), math.ceil(_FOLDS_IN_BLEND * weight))
         kept = numbers[:count] if self.name == GREEDY else numbers[-count:]  # members keep different folds
+        shapes = [] if folds.in_time_order else list(fit.model.of_folds(kept).stages)
+        if booster.settings.vector_leaves and len(numbers) > 1:
+            # Random projections are noisy, so new trees stand in for the folds that were not fitted.
+            count = min(max(1, int(_FOLDS_IN_BLEND * weight)), _FOLDS_IN_BLEND - 1)
+            kept = [kept[k % len(kept)] for k in range(count)]
+            shapes = [shapes[k] if k < len(shapes) else [] for k in range(count)]
         booster = replace(
             booster,
             bins=features.whole_bins(kept),
             starts=None if booster.starts is None else [booster.starts[-1]] * count,
-            shapes=() if folds.in_time_order else fit.model.of_folds(kept).stages,
+            shapes=shapes,
         )
         all_rows = Folds.of_all_rows(folds.dataset, count)
         refit = boost_folds(f"{self.name}, on all rows", booster, all_rows, Schedule(fit.rounds), control)
