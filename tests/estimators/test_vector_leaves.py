@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.special import softmax
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
 
 import stagewise as sw
@@ -153,3 +154,23 @@ def test_onnx_gives_the_same_probabilities():
     (given,) = session.get_inputs()
     outputs = session.run(None, {given.name: X})
     np.testing.assert_allclose(outputs[1], model.predict_proba(X), atol=1e-5)
+
+
+def test_the_default_model_is_accurate_and_small_with_many_classes(tmp_path):
+    model = sw.StagewiseClassifier(categorical_features=[4], n_jobs=1).fit(X[:700], CLASSES[:700])
+    peer = HistGradientBoostingClassifier(max_iter=30, categorical_features=[4]).fit(X[:700], CLASSES[:700])
+    ours, theirs = (
+        log_loss(CLASSES[700:], one.predict_proba(X[700:]), labels=range(11)) for one in (model, peer)
+    )
+    assert ours < theirs
+    assert "trees by output" in model.history_ or "random trees" in model.history_
+    np.testing.assert_allclose(model.explain(X[:5]).sum(axis=1), model.predict_raw(X[:5]), atol=1e-6)
+    model.save(tmp_path / "model")
+    np.testing.assert_array_equal(sw.load(tmp_path / "model").predict_raw(X), model.predict_raw(X))
+    assert (tmp_path / "model").stat().st_size < 1_000_000
+
+
+def test_many_classes_of_noise_stay_near_their_shares():
+    noise = np.random.default_rng(2).integers(12, size=600)
+    model = sw.StagewiseClassifier(n_jobs=1).fit(X[:600, :3], noise)
+    assert np.abs(model.predict_proba(X[600:, :3]) - 1 / 12).max() < 0.06
