@@ -34,7 +34,7 @@ class BitTrees(NamedTuple):
     negated: Array  # for each union: whether its members are the levels that go right
 
 
-class Workspace(NamedTuple):
+class BitWorkspace(NamedTuple):
     """One thread's room."""
 
     passing: Array  # the rows that pass each test
@@ -88,9 +88,9 @@ def lay_out_for_bits(splits: Array, subsets: Array, starts: Array, heights: Arra
     )
 
 
-def new_workspace(trees: BitTrees) -> Workspace:
+def new_workspace(trees: BitTrees) -> BitWorkspace:
     tests = len(trees.intervals) + int(np.diff(trees.union_starts).max())
-    return Workspace(
+    return BitWorkspace(
         aligned_zeros((tests, _WORDS), np.int64),
         aligned_zeros((int(np.diff(trees.starts).max()) + 2, _WORDS), np.int64),
         aligned_zeros((_LEAF_BITS, _WORDS), np.int64),
@@ -144,7 +144,7 @@ def _write_digits(leaves: Array, count: int, digits: Array) -> int:
 
 
 @inner
-def find_bit_leaves(trees: BitTrees, tree: int, room: Workspace, place: int) -> None:
+def find_bit_leaves(trees: BitTrees, tree: int, room: BitWorkspace, place: int) -> None:
     """Write the block's leaves in one tree to part `place` of `room.found`."""
     passing = room.passing
     leaves = room.leaves
@@ -177,7 +177,7 @@ def score_by_bits(
     start: int,
     stop: int,
     scores: Array,
-    room: Workspace,
+    room: BitWorkspace,
 ) -> None:
     """Add all trees, in order, to `scores[:, start:stop]`, whose rows are binned in `columns`."""
     starts = trees.starts
