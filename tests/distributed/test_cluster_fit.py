@@ -68,6 +68,12 @@ def test_any_workers_threads_and_partitions_give_the_local_model(
         (GradientBoostingRegressor(monotonic_cst={"a": -1}, max_leaf_nodes=7, n_estimators=6), "y", {}),
         (GradientBoostingRegressor(interaction_cst=[["a", "b"]], **SMALL), "y", {}),
         (GradientBoostingClassifier(class_weight="balanced", **SMALL), "label", {}),
+        (GradientBoostingClassifier(vector_leaves=True, **SMALL), "label", {"sample_weight": "weight"}),
+        (
+            GradientBoostingRegressor(vector_leaves=True, loss="quantile", quantile=[0.1, 0.9], **SMALL),
+            "y",
+            {},
+        ),
     ],
 )
 def test_weights_losses_and_constraints(client, table, model, target, columns):

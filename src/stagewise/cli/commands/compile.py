@@ -16,6 +16,7 @@ from stagewise.runtime.kernel_cache import compile_seconds, unsaved_kernels
 _ROWS = 3000  # enough for the default model to try every member, and for prediction to go by blocks
 _SMALL_ROWS = 300  # few enough to take the paths for small tables
 _ROUNDS = 3  # a kernel compiles at its first call, so a few will do
+_MANY_ROUNDS = 50  # enough splits for a batch to be predicted by bits
 _WIDE_BINS = 1000  # more than a byte holds
 
 
@@ -74,6 +75,8 @@ def _run_tree_models(X: np.ndarray, y: np.ndarray) -> None:
     _use(regressor(n_estimators=_ROUNDS, max_bins=_WIDE_BINS), X, y)
     for labels in y > 0, np.digitize(y, [-1, 1]):
         _use(stagewise.GradientBoostingClassifier(n_estimators=_ROUNDS), X, labels)
+    _use(stagewise.GradientBoostingClassifier(n_estimators=_ROUNDS, vector_leaves=True), X, labels)
+    _use(regressor(n_estimators=_MANY_ROUNDS), X, y)
 
 
 def _use(model: Any, X: Any, y: np.ndarray, groups: np.ndarray | None = None) -> None:
