@@ -7,7 +7,7 @@ import pytest
 import stagewise as sw
 from stagewise.blend import fit
 
-MEMBERS = range(4)
+MEMBERS = range(5)
 
 
 def only_member(monkeypatch, number):

@@ -2,13 +2,21 @@
 
 from collections.abc import Mapping
 
-from stagewise.additive.booster import ADDITIVE, AdditiveBooster, make_design
+import numpy as np
+
+from stagewise.additive.booster import ADDITIVE, AdditiveBooster, Averaged, make_design, training_weights
 from stagewise.blend.members.base import BlendSettings, MemberFit
 from stagewise.boosting.control import FitControl
 from stagewise.boosting.dataset import Dataset
-from stagewise.features.fold_features import FoldFeatures
-from stagewise.learners.matrices import is_sparse
+from stagewise.boosting.driver import FoldFit
+from stagewise.boosting.folds import Folds
+from stagewise.features.fold_features import FEW_LEVELS, FoldFeatures
+from stagewise.learners.additive.averaging import average_models
+from stagewise.learners.additive.design import AdditiveDesign
+from stagewise.learners.additive.learner import Coefficients
+from stagewise.learners.matrices import is_sparse, take_columns, take_rows
 from stagewise.models.component import Component
+from stagewise.runtime.arrays import Array
 
 _MOST_CELLS = 20_000_000  # at 8 bytes each, where trees take 2. On larger tables it adds little to them.
 
@@ -34,6 +42,10 @@ class AdditiveMember:
         design = make_design(
             folds.dataset, constraints.monotone, constraints.interactions, margin=0.0, threads=control.threads
         )
+        barred = features.unused[0, : features.derived.width] & (folds.dataset.level_counts == 0)
+        design = AdditiveDesign(
+            [block for block in design.blocks if not barred[block.features[0]]], design.rows
+        )
         if not design.blocks:
             return None
         booster = AdditiveBooster.of_main_effects(design, folds.dataset.total)
@@ -42,4 +54,31 @@ class AdditiveMember:
         def finish(weight: float, control: FitControl) -> list[Component]:
             return [booster.on_all_rows(folds, fit, control).component()]
 
-        return MemberFit(fit.rounds, fit.history, fit.scores, finish)
+        return MemberFit(fit.rounds, fit.history, _as_new_rows(folds, design, fit), finish)
+
+
+def _as_new_rows(folds: Folds, design: AdditiveDesign, fit: FoldFit[list[Coefficients]]) -> Array:
+    """The held-out scores, in which a level of a large category that just one other row has is missing.
+
+    A model does not keep a level of one row, so a new row would get nothing from it either.
+    """
+    dataset = folds.dataset
+    large = np.flatnonzero(dataset.level_counts > FEW_LEVELS)
+    if not len(large) or not folds.holds_training_rows:
+        return fit.scores
+    codes = np.nan_to_num(take_columns(dataset.X, large, np.float32), nan=-1).astype(np.intp) + 1
+    in_pair = np.array([(np.bincount(own)[own] == 2) & (own > 0) for own in codes]).T
+    scores = fit.scores.copy()
+    start = 0
+    for fold, coefficients in zip(folds, fit.model, strict=True):
+        places = np.flatnonzero(in_pair[fold.held].any(axis=1))
+        if len(rows := fold.held[places]):
+            X = np.array(take_rows(dataset.X, rows))
+            X[:, large] = np.where(in_pair[rows], np.nan, X[:, large])
+            own = dataset.start_scores_at(rows)
+            Averaged(*average_models(design, [coefficients], training_weights(dataset))).component().add_to(
+                X, own, 1
+            )
+            scores[:, start + places] = own
+        start += len(fold.held)
+    return scores
