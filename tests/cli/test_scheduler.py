@@ -78,3 +78,10 @@ def test_a_cluster_with_no_workers_is_not_waited_for(command, policies, monkeypa
     policies.to_csv("t.csv")
     with LocalCluster(n_workers=0, **LOOPBACK) as idle:
         assert "no workers" in command(f"fit t.csv -t cost --scheduler {idle.scheduler_address}", status=1)
+
+
+def test_a_cluster_fits_accelerated_failure_time_and_refuses_cox(command, address, policies):
+    policies[["age", "power", "years"]].assign(lapsed=policies.claims > 1).to_csv("lapses.csv", index=False)
+    fit = f"fit lapses.csv --target years --event lapsed --scheduler {address}"
+    assert "Concordance" in command(f"{fit} --loss aft")
+    assert "Cox's loss" in command(fit, status=1)

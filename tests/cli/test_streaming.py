@@ -129,3 +129,17 @@ def test_reading_and_predicting_hold_a_small_part_of_the_table(command, monkeypa
         tracemalloc.stop()
     assert max(held) + peak < table.memory_usage().sum() * 0.6
     assert_allclose(pd.read_csv("out.csv").prediction, model.predict(table))
+
+
+@pytest.mark.parametrize("name", ["policies.csv", "policies.parquet"])
+def test_streamed_survival_is_the_model_of_the_table(command, streamed, policies, name):
+    table = policies[[*FEATURES, "years"]].assign(lapsed=(policies.claims > 1) * 1.0)
+    table.loc[5, "lapsed"] = np.nan
+    save(table, name)
+    command(f"fit {name} --target years --event lapsed --skip-unlabelled --folds 2 --threads 1")
+    table = table.drop(5)
+    y = {"time": table.years, "event": table.lapsed}
+    direct = sw.StagewiseSurvival(cv=2, n_jobs=1).fit(table[FEATURES], y)
+    assert_allclose(
+        sw.load("policies.model").predict_survival(table, [1]), direct.predict_survival(table, [1])
+    )

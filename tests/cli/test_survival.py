@@ -78,16 +78,6 @@ def test_intervals_with_open_ends_and_a_validation_file(command, patients):
     assert "Concordance" in command("evaluate visits.model later.csv")
 
 
-def test_a_streamed_file_gives_the_same_model(command, patients):
-    patients.assign(died=patients.died == "yes").to_parquet("patients.parquet", row_group_size=70)
-    command(f"{FIT} --event died")
-    command(f"{FIT.replace('csv', 'parquet')} --event died -o other.model")
-    one, other = (
-        sw.load(name).predict_survival(patients, [365]) for name in ("patients.model", "other.model")
-    )
-    np.testing.assert_allclose(one, other)
-
-
 @pytest.mark.parametrize(
     ("change", "flags", "message"),
     [

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from stagewise.report.pictures import COLORS, Picture, picture
 from stagewise.report.plots import Axes
 from stagewise.tasks.evaluation import Evaluation
 from stagewise.tasks.survival.risk_groups import RiskGroup, SurvivalEvaluation
-from stagewise.tasks.survival.task import COX
+from stagewise.tasks.survival.task import COX, Survival
 
 _CAPTION = (
     "Survival in groups of rows by risk. Lines are the mean predicted curves, and dots the observed ones: "
@@ -22,12 +23,12 @@ class SurvivalOutputs(Outputs):
     """A survival model's one output is its risk."""
 
     @property
+    def _is_cox(self) -> bool:
+        return cast(Survival, self.model.task_).loss == COX
+
+    @property
     def task(self) -> str:
-        return (
-            "survival by Cox's model"
-            if self.model.task_.loss == COX
-            else "survival by accelerated failure time"
-        )
+        return "survival by Cox's model" if self._is_cox else "survival by accelerated failure time"
 
     def against_truth(self, evaluation: Evaluation) -> list[Picture]:
         if not (isinstance(evaluation, SurvivalEvaluation) and evaluation.risk_groups):
@@ -35,7 +36,7 @@ class SurvivalOutputs(Outputs):
         return [picture(_CAPTION, partial(_draw_curves, evaluation.risk_groups), 7, 4)]
 
     def measure(self, at: int | None) -> str:
-        return "risk (log hazard)" if self.model.task_.loss == COX else "risk (−log time)"
+        return "risk (log hazard)" if self._is_cox else "risk (−log time)"
 
 
 def _draw_curves(groups: Sequence[RiskGroup], ax: Axes) -> None:

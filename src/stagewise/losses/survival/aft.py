@@ -59,7 +59,7 @@ def negative_log_likelihood(y: Array, scores: Array, scale: float, noise: Noise)
     return -likelihood
 
 
-class LineFit(NamedTuple):
+class LikelihoodFit(NamedTuple):
     """The scores `intercept + slope * given` and the noise's `scale`, with their mean `loss`."""
 
     intercept: float
@@ -68,7 +68,7 @@ class LineFit(NamedTuple):
     loss: float
 
 
-def fit_line(y: Array, weight: Array, given: Array, noise: Noise) -> LineFit:
+def fit_line(y: Array, weight: Array, given: Array, noise: Noise) -> LikelihoodFit:
     """Maximise the likelihood of a rising line through some `given` scores, and of the scale around it."""
     from scipy.optimize import minimize
 
@@ -88,7 +88,7 @@ def fit_line(y: Array, weight: Array, given: Array, noise: Noise) -> LineFit:
     levels = (start[0] - 30, start[0] + 30)  # with a single event or none, the best level is infinite
     found = minimize(loss, start, method="L-BFGS-B", bounds=[levels, (0, _STEEPEST), _LOG_SCALES])
     level, slope, log_scale = found.x.tolist()
-    return LineFit(float(level - slope * centre), slope, float(np.exp(log_scale)), float(found.fun))
+    return LikelihoodFit(float(level - slope * centre), slope, float(np.exp(log_scale)), float(found.fun))
 
 
 def _thinned(event: Array) -> Array:
@@ -137,5 +137,5 @@ class AFTLoss(Loss):
         return np.array([_fit_constant(y, weight).intercept])
 
 
-def _fit_constant(y: Array, weight: Array) -> LineFit:
+def _fit_constant(y: Array, weight: Array) -> LikelihoodFit:
     return fit_line(y, weight, np.zeros(y.shape[1]), NOISES["log-logistic"])

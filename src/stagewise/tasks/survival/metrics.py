@@ -85,7 +85,8 @@ def concordance_index(y: object, risk: ArrayLike, sample_weight: ArrayLike | Non
 
 def brier_times(y: Array) -> Array:
     """Evenly spaced times, over which the Brier score is averaged."""
-    return np.linspace(*np.quantile(y[0], _BRIER_SPAN), _BRIER_TIMES)
+    first, last = np.quantile(y[0], _BRIER_SPAN)
+    return np.linspace(first, last, _BRIER_TIMES)
 
 
 def integrated_brier_score(

@@ -114,7 +114,8 @@ def decode_times(y: Array, intervals: bool) -> Array:
         fields = {"lower": time, "upper": np.where(event > 0, upper, np.inf)}
     if entry.any():
         fields[ENTRY] = entry
-    return np.rec.fromarrays(list(fields.values()), names=list(fields)).view(np.ndarray)
+    dtype = [(field, values.dtype) for field, values in fields.items()]
+    return np.rec.fromarrays(list(fields.values()), dtype).view(np.ndarray)
 
 
 def check_times(times: ArrayLike) -> Array:
