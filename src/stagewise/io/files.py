@@ -212,6 +212,7 @@ class TableFile:
     def _is_text(self, name: str, kind: str | None) -> bool:
         """Whether cells must be parsed. A file's own categories stay so, unless another kind is asked for."""
         stored = self._type_of(name)
+        assert stored is not None  # `find` has checked the name
         if pa.types.is_dictionary(stored):
             return stored.value_type in _TEXT and kind is not None
         return stored in _TEXT
