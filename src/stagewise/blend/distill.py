@@ -11,6 +11,7 @@ from stagewise.boosting.results import FitResult
 from stagewise.boosting.row_numbers import RowNumbers
 from stagewise.gradient.ensemble import Recipe, fit_ensemble
 from stagewise.learners.matrices import Matrix, is_sparse, take_rows
+from stagewise.learners.trees.binning import MOST_LEVELS
 from stagewise.losses.imitation import ImitationLoss
 from stagewise.models.derived import DerivedFeatures
 from stagewise.models.model import Model
@@ -39,7 +40,7 @@ def distil(
     scores = teacher.raw(X, threads)
     if not is_sparse(X):  # the student must not take up a column that the teacher left alone, such as an id
         X[:, ~teacher.used_features()] = np.nan
-    derived = _large_categories(teacher)
+    derived = _large_categories(teacher, level_counts)
     if derived.statistics:
         replaced = [table.features[0] for table in derived.statistics]
         X = derived.extend(X)
@@ -56,12 +57,18 @@ def distil(
     return replace(result, model=model, importances=derived.credit(result.importances))
 
 
-def _large_categories(teacher: Model) -> DerivedFeatures:
-    """The teacher's statistics of single categories."""
+def _large_categories(teacher: Model, level_counts: Array) -> DerivedFeatures:
+    """The teacher's statistics of single categories, of which it keeps only those that its trees use.
+
+    If they do not cover all that are too large to split, there are none, and the student makes its own.
+    """
     inner = [group.derived for group in teacher.tree_groups() if group.derived]  # of a blend for each target
     owners = [teacher.derived] if teacher.derived else inner
     tables = [table for derived in owners for table in derived.statistics if len(table.features) == 1]
-    return DerivedFeatures.of_statistics(teacher.width, tuple(tables))
+    tables = [table for table in tables if table.values.any()]
+    uncovered = teacher.used_features() & (level_counts > MOST_LEVELS)
+    uncovered[[table.features[0] for table in tables]] = False
+    return DerivedFeatures.of_statistics(teacher.width, () if uncovered.any() else tuple(tables))
 
 
 def _lessons(X: Matrix, seed: int) -> Matrix:
