@@ -36,8 +36,10 @@ def describe(reading: Reading, loss: str | None, chosen: bool) -> None:
 
 def summarize(model: TableEstimator, training: Training, eval_set: Batch | None) -> None:
     """Print the members, the held-out scores and the strongest features."""
+    among_scores = () if model.time_scores_ is None else model.time_scores_.notes()
     for sentence in model.notes_:
-        note(sentence)
+        if sentence not in among_scores:
+            note(sentence)
     by_score = model.scoring not in (None, "loss")
     sign = -1 if by_score else 1  # a fit minimises, so it holds a score with its sign changed
     members = [(one.name, round(one.weight, 3), one.rounds, sign * float(one.loss)) for one in model.members_]
@@ -59,6 +61,8 @@ def summarize(model: TableEstimator, training: Training, eval_set: Batch | None)
 def _print_time_scores(model: TableEstimator, targets: list[str]) -> None:
     if (scores := model.time_scores_) is not None:
         print_table((f"Quick trees, through {scores.column}", SIMILAR, LATER), scores.lines(targets))
+        for sentence in scores.trend_notes:
+            say(sentence)
 
 
 def _print_scores(model: TableEstimator, eval_set: Batch | None, targets: list[str]) -> None:

@@ -9,7 +9,7 @@ SIMILAR = "Rows like these"
 LATER = "Later rows"
 
 
-@record("time_scores", "column similar later")
+@record("time_scores", "column similar later trend_notes")
 @dataclass(frozen=True, eq=False)
 class TimeScores:
     """Scores on random folds, `similar`, and on folds that run forward in the time `column`, `later`.
@@ -20,6 +20,8 @@ class TimeScores:
     column: str
     similar: Evaluation
     later: Evaluation
+    trend_notes: tuple[str, ...] = ()
+    """What later rows get, if anything."""
 
     def __post_init__(self) -> None:
         if (type(self.column), type(self.similar), type(self.later)) != (str, Evaluation, Evaluation):
@@ -34,8 +36,12 @@ class TimeScores:
             if (score.metric, score.target) in later
         ]
 
+    def notes(self) -> tuple[str, ...]:
+        """All that `notes_` says of the check."""
+        return self.sentence(), *self.trend_notes
+
     def sentence(self) -> str:
-        """The first metric of both, for `notes_`."""
+        """The first metric of both, in words."""
         metric, similar, later = self.lines([])[0]
         return (
             f"Checked forward in {self.column!r} with quick trees: {metric} {similar:.4g} for rows like "

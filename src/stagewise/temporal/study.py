@@ -77,8 +77,9 @@ def study_time(
         time.name,
         _evaluate(task, backtest.sample, *backtest.random.folds.mean_by_row(backtest.random.scores)),
         _evaluate(task, backtest.sample, held, np.hstack(later)),
+        tuple(notes),
     )
-    return Studied(_with_notes(result, scores.sentence(), *notes), calibration, scores)
+    return Studied(_with_notes(result, *scores.notes()), calibration, scores)
 
 
 def _with_notes(result: FitResult, *notes: str) -> FitResult:
