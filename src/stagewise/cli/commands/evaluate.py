@@ -49,7 +49,6 @@ def command(
     from stagewise.cli.expected import load_predictor
     from stagewise.cli.labelled import labelled_batches
     from stagewise.cli.opening import open_for
-    from stagewise.cli.ranking import with_query_column
     from stagewise.cli.scores import (
         counted_rows,
         log_exposures,
@@ -57,7 +56,8 @@ def command(
         print_scores,
         scoring_columns,
     )
-    from stagewise.cli.survival import with_event_columns
+    from stagewise.cli.tasks.ranking import with_query_column
+    from stagewise.cli.tasks.survival import with_event_columns
     from stagewise.inference.assessment import assess
 
     fitted, expected = load_predictor(model, offset, exposure)

@@ -48,8 +48,8 @@ def command(
     """Write a prediction for each row of a table, in order."""
     from stagewise.cli.expected import load_predictor
     from stagewise.cli.opening import open_for
-    from stagewise.cli.ranking import column_to_rank_by, with_ranks
-    from stagewise.cli.survival import answers_for
+    from stagewise.cli.tasks.ranking import column_to_rank_by, with_ranks
+    from stagewise.cli.tasks.survival import answers_for
     from stagewise.io.writing import check_format, write_batches
 
     if output is not None:

@@ -51,8 +51,8 @@ def command(
     """Write a report on a saved model, as one HTML file."""
     from stagewise.cli.expected import load_predictor
     from stagewise.cli.opening import open_for
-    from stagewise.cli.ranking import with_query_column
-    from stagewise.cli.survival import with_event_columns
+    from stagewise.cli.tasks.ranking import with_query_column
+    from stagewise.cli.tasks.survival import with_event_columns
     from stagewise.export.support import check_table_model
 
     output = output or Path(f"{model.stem}.html")

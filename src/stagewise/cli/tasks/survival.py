@@ -8,7 +8,7 @@ import numpy as np
 from stagewise.cli.answers import Answers
 from stagewise.cli.applying import FeatureBatch
 from stagewise.cli.expected import Expected
-from stagewise.cli.ranking import RankingAnswers
+from stagewise.cli.tasks.ranking import RankingAnswers
 from stagewise.estimators.persistence import Saveable
 from stagewise.inference.assessment import task_of
 from stagewise.runtime.arrays import Array
