@@ -47,7 +47,7 @@ def _draw_curves(groups: Sequence[RiskGroup], ax: Axes) -> None:
         ax.plot(group.times, group.observed, "o", color=color, markersize=3)
     ax.set(xlabel="time", ylabel="share without the event")
     ax.set_xlim(left=0)
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 0.99), ncols=len(groups), fontsize=7, handlelength=1)
+    ax.legend(loc="lower center", bbox_to_anchor=(0.45, 0.99), ncols=len(groups), fontsize=7, handlelength=1)
 
 
 def _group_name(number: int, count: int) -> str:
