@@ -13,6 +13,7 @@ from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import inline, inner
 from stagewise.runtime.vectors import peek, poke
 
+_FEW_SPLITS = 63  # the processor keeps up with the columns of this many by itself
 _CACHED_CELLS = 2**20  # bins that the second-level cache holds
 _FETCHED_ROWS = 16 * BLOCK  # a page of each lane
 _LINE_BYTES = 64
@@ -73,8 +74,9 @@ def _fetch_columns(columns: Array, splits: Array, first: int) -> int:
 @inline
 def _dense_leaves(bins: Any, splits: Array, subsets: Array, leaves: Array, scratch: Array) -> None:
     """Write each row's leaf, a block of rows at a time."""
+    fetching = len(splits) > _FEW_SPLITS and bins.columns.size > _CACHED_CELLS
     for first in range(0, len(bins.rows), BLOCK):
-        if first % _FETCHED_ROWS == 0 and bins.columns.size > _CACHED_CELLS:
+        if fetching and first % _FETCHED_ROWS == 0:
             scratch[0] = _fetch_columns(bins.columns, splits, first)  # stored, or the reads would be dropped
         find_block_leaves(
             splits, subsets, bins.columns, first, min(BLOCK, len(bins.rows) - first), leaves[first:], scratch
