@@ -96,7 +96,7 @@ def test_holders_reach_the_local_model(table, settings):
 
 
 def test_holders_draw_the_same_sample_by_gradient(table, monkeypatch):
-    monkeypatch.setattr("stagewise.learners.trees.sampling.automatic_share", lambda rows, leaves: 0.3)
+    monkeypatch.setattr("stagewise.learners.trees.sampling.automatic_share", lambda *_: 0.3)
     X, y = table
     model = sw.GradientBoostingRegressor(n_estimators=5)
     expected = clone(model).fit(X, y).predict(X)

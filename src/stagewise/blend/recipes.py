@@ -101,6 +101,7 @@ def _scalar_recipe(name: str, dataset: Dataset, given: TreeSettings, large_trees
         min_samples_leaf=min(4, 1 + rows // 25),
         max_features=0.5,
         subsample="auto" if rows > SAMPLED_ROWS else 0.8,
+        sample_scale=0.8,  # trees that run until they stop lose nothing by a smaller sample
         l2=3.0 if dataset.loss.unit_hessian else 1.0,
         category_smoothing=10.0,
     )

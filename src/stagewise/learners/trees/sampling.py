@@ -21,8 +21,8 @@ from stagewise.runtime.jit import inline, inner
 from stagewise.runtime.peers import Peers
 from stagewise.runtime.vectors import poke
 
-# Times the cube root of a tree's leaves, this many rows cost 0.1 to 0.3% of loss at depths from 3 to 10.
-_ROWS = 48_000
+# Times the cube root of a tree's leaves, this many rows cost 0.1 to 0.3% of loss in 100 rounds.
+_ROWS = 60_000
 _LEAST_ROWS_PER_LEAF = 100  # trees that may isolate a few rows need to see them all
 _LEAST_SHARE = 0.05  # below this, the steps that visit every row take most of the time
 _MOST_SHARE = 0.5  # above this, drawing a sample costs about what it saves
@@ -37,9 +37,9 @@ SIZE_MARGIN = 3
 """No sample by gradient is this many times its intended size: the parts above add up to 1.35 at most."""
 
 
-def automatic_share(rows: int, leaves: int) -> float:
+def automatic_share(rows: int, leaves: int, scale: float = 1.0) -> float:
     """The share of rows to sample by gradient for trees of this many leaves; 1 if sampling would not pay."""
-    share = max(_ROWS * leaves ** (1 / 3) / rows, _LEAST_ROWS_PER_LEAF * leaves / rows, _LEAST_SHARE)
+    share = max(scale * _ROWS * leaves ** (1 / 3) / rows, _LEAST_ROWS_PER_LEAF * leaves / rows, _LEAST_SHARE)
     return share if share <= _MOST_SHARE else 1.0
 
 

@@ -41,6 +41,8 @@ class TreeSettings:
 
     "auto" samples by the size of the gradient, if the table has rows to spare.
     """
+    sample_scale: float = 1.0
+    """A factor on the usual size of an "auto" sample."""
     max_features: float = 1.0
     random_cuts: bool = False
     by_error: bool = False
@@ -147,7 +149,7 @@ def _sample_share(settings: TreeSettings, rows: int, leaves: int) -> float:
     # A sample's noise adds to every gain, and only its own rows count toward a leaf's least size.
     if settings.min_split_gain > 0 or settings.min_samples_leaf > _MOST_SAMPLED_LEAF_ROWS:
         return 1.0
-    return sampling.automatic_share(rows, leaves)
+    return sampling.automatic_share(rows, leaves, settings.sample_scale)
 
 
 def _divide_groups(layout: Layout, threads: int) -> Array:
