@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from stagewise.cli.applying import FeatureBatch, shift
-from stagewise.cli.expected import Expected
-from stagewise.estimators.persistence import Saveable
+from stagewise.cli.expected import Expected, Loaded
 from stagewise.inference.assessment import task_of
+from stagewise.inference.saved import name_of
 from stagewise.runtime.arrays import Array
 
 _OUTPUT_CELLS = 2**22  # 32 MB of answers at a time
@@ -16,7 +16,7 @@ _OUTPUT_CELLS = 2**22  # 32 MB of answers at a time
 class Answers:
     """Predictions and, if asked for, intervals or sets of this `coverage` and Shapley values."""
 
-    def __init__(self, model: Saveable, expected: Expected, coverage: float | None, explain: bool) -> None:
+    def __init__(self, model: Loaded, expected: Expected, coverage: float | None, explain: bool) -> None:
         self.model = model
         self.coverage = coverage
         self.explain = explain
@@ -26,9 +26,9 @@ class Answers:
         if coverage is not None and not 0 < coverage < 1:
             raise ValueError(f"--interval takes a coverage between 0 and 1, such as 0.9, not {coverage:g}.")
         if coverage is not None and getattr(model, "calibration_", None) is None:
-            raise ValueError(f"--interval needs held-out errors, and this {type(model).__name__} has none.")
+            raise ValueError(f"--interval needs held-out errors, and this {name_of(model)} has none.")
         if explain and not hasattr(model, "explain"):
-            raise ValueError(f"--explain does not work with a {type(model).__name__}.")
+            raise ValueError(f"--explain does not work with a {name_of(model)}.")
 
     @property
     def step(self) -> int:

@@ -1,17 +1,20 @@
 """What a model expects of a file, and loading a model for the commands that apply it."""
 
 import copy
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import stagewise
-from stagewise.estimators.persistence import Saveable
 from stagewise.fitting.offsets import ROLES, OffsetColumns
 from stagewise.inference.assessment import task_of
 from stagewise.inference.source import Note, noted, source_of
 from stagewise.runtime.arrays import Array
 from stagewise.tables.schema import Schema
+
+Loaded: TypeAlias = Any
+"""A fitted estimator of any family, or the `SavedModel` that stands for one."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Expected:
     """False for a model that keeps no schema and no column names, which gets an array."""
 
     @classmethod
-    def of(cls, model: Saveable) -> "Expected":
+    def of(cls, model: Loaded) -> "Expected":
         """Describe a fitted estimator that predicts."""
         schema = getattr(model, "schema_", None)
         names = getattr(model, "feature_names_in_", None)
@@ -65,10 +68,13 @@ class Expected:
 
 
 def load_predictor(
-    path: Path, offset: str | None = None, exposure: str | None = None
-) -> tuple[Saveable, Expected]:
+    path: Path,
+    offset: str | None = None,
+    exposure: str | None = None,
+    load: Callable[[Path], Loaded] | None = None,
+) -> tuple[Loaded, Expected]:
     """Load a model, and what it expects of a file. An `offset` or `exposure` column replaces the fit's."""
-    saved = stagewise.load(path)
+    saved = (load or stagewise.load)(path)
     if not hasattr(saved, "predict"):
         raise ValueError(f"{path} holds a {type(saved).__name__}, which makes no predictions.")
     model = _with_text_labels(saved)
@@ -79,7 +85,7 @@ def load_predictor(
     return model, expected.with_columns(given)
 
 
-def _with_text_labels(model: Saveable) -> Saveable:
+def _with_text_labels(model: Loaded) -> Loaded:
     """Return a copy whose labels are as files hold them."""
     copied = copy.copy(model)
     if "task_" in vars(model):
@@ -87,7 +93,7 @@ def _with_text_labels(model: Saveable) -> Saveable:
     return copied
 
 
-def _check_takes_arguments(model: Saveable, expected: Expected, path: Path, roles: Collection[str]) -> None:
+def _check_takes_arguments(model: Loaded, expected: Expected, path: Path, roles: Collection[str]) -> None:
     if not expected.uses_offset:
         if own := list(expected.offset_columns.positions):
             raise ValueError(f"{path} was fitted with an {own[0]} only. Name its column with --{own[0]}.")

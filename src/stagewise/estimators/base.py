@@ -30,12 +30,12 @@ from stagewise.fitting.screening import Screened, screen
 from stagewise.fitting.text import read_text
 from stagewise.fitting.time import order_notes, settle_time
 from stagewise.fitting.watching import watching
-from stagewise.inference.format1 import RowHashes
+from stagewise.inference.fitted import SAVED_TYPES, UNSAVED_TYPES, check_fitted
 from stagewise.inference.lazy import lazy_for_dask
 from stagewise.inference.predictor import Predictor
 from stagewise.learners.trees.predict_rows import predict_rows
 from stagewise.models.model import Model
-from stagewise.runtime.arrays import Array, expect, expect_within
+from stagewise.runtime.arrays import Array
 from stagewise.runtime.files import StrPath
 from stagewise.runtime.threads import thread_count
 from stagewise.tables.schema import Schema
@@ -49,23 +49,6 @@ from stagewise.validation.inputs import check_choice, check_integer, check_numbe
 if TYPE_CHECKING:
     import pyarrow
 
-_SAVED_TYPES: dict[str, Any] = {
-    "schema_": Schema,
-    "task_": Task,
-    "model_": Model,
-    "calibration_": object,  # the task checks it
-    "n_estimators_": int,
-    "feature_importances_": np.ndarray,
-    "members_": list,
-    "history_": dict,
-    "notes_": list,
-    "uses_offset_": bool,
-    "offset_columns_": OffsetColumns,
-    "digest_": TableDigest,
-    "oof_evaluation_": Evaluation | None,
-    "time_scores_": TimeScores | None,
-}
-_UNSAVED_TYPES: dict[str, Any] = {"held_out_": HeldOut | None, "row_hashes_": RowHashes | None}
 _FLOATS = {np.dtype(np.float32), np.dtype(np.float64)}
 _ARRAY = np.ndarray  # looking it up in NumPy shows in the time for one row
 
@@ -90,8 +73,8 @@ class TableEstimator(Saveable, ABC):
     n_jobs: int | None = None
     verbose: int = 0
 
-    _saved = (*Saveable._saved, *_SAVED_TYPES)
-    _unsaved = tuple(_UNSAVED_TYPES)
+    _saved = (*Saveable._saved, *SAVED_TYPES)
+    _unsaved = tuple(UNSAVED_TYPES)
     _studies_time = False  # whether a fit with a time or a date is checked forward, and may get a trend
     _reads_text = False  # whether `_boost` fills in the scores of text columns, as the default model does
 
@@ -276,16 +259,7 @@ class TableEstimator(Saveable, ABC):
         """The fitted model with all that it needs to read a table, for tools that work on encoded rows."""
         if "model_" not in vars(self):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return Predictor(
-            type(self).__name__,
-            self.schema_,
-            self.model_,
-            self.task_,
-            self.offset_columns_,
-            self.uses_offset_,
-            self.handle_unknown,
-            self.n_jobs,
-        )
+        return Predictor.of(self, type(self).__name__)
 
     def _raw(self, X: Any, offset: Any) -> Array:
         """Scores of shape (outputs, rows). One row of floats, as a server sends them, skips all it can."""
@@ -297,8 +271,7 @@ class TableEstimator(Saveable, ABC):
                     raw = shortcut[1].copy()
                     predict_rows(shortcut[2], X, raw)
                     return raw
-        predictor = self.predictor()
-        return predictor.raw(predictor.encode(X), offset)
+        return self.predictor().scores(X, offset)
 
     def _staged_raw(self, X: Any, offset: Any) -> Iterator[Array]:
         predictor = self.predictor()
@@ -339,9 +312,7 @@ class TableEstimator(Saveable, ABC):
         gets a column of its own, just before the base value. An exposure or offset column of X gets
         what it adds to the score.
         """
-        predictor = self.predictor()
-        values = predictor.shapley_values(predictor.encode(X), offset)
-        return values[:, :, 0] if values.shape[2] == 1 else values
+        return self.predictor().explain(X, offset)
 
     @lazy_for_dask
     def apply(self, X: Any) -> Array:
@@ -377,21 +348,7 @@ class TableEstimator(Saveable, ABC):
         return state | {name: vars(self)[name] for name in self._unsaved}
 
     def _check_loaded(self) -> None:
-        for name, kind in (_SAVED_TYPES | _UNSAVED_TYPES).items():
-            if not isinstance(vars(self)[name], kind):
-                raise ValueError(f"{name} has the wrong type")
-        schema = self.schema_
-        if (len(schema.sources), schema.width) != (self.model_.width, self.n_features_in_):
-            raise ValueError("the model does not match its columns")
-        expect(self.feature_importances_, "feature_importances_", np.float64, schema.width)
-        self.task_.check_model(self.model_.outputs, self.calibration_)
-        if self.calibration_ is not None:
-            expect_within(
-                self.calibration_.used_features(), "a feature of the intervals", 0, self.model_.width
-            )
-        for position in self.offset_columns_.positions.values():
-            if type(position) is not int or not 0 <= position < schema.width:
-                raise ValueError("the exposure or the offset lies outside the table")
+        check_fitted(vars(self))
 
 
 def result_attributes(result: FitResult, schema: Schema) -> dict[str, Any]:

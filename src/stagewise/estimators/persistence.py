@@ -13,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 import stagewise
 from stagewise.losses import named_losses
 from stagewise.runtime.files import StrPath
-from stagewise.storage.archive import ModelFileError, NewerFormatError, open_archive, write_archive
-from stagewise.storage.codec import RawRecord, build_records, encode, parse
-from stagewise.storage.migrations import migrate
+from stagewise.storage.archive import ModelFileError, NewerFormatError, write_archive
+from stagewise.storage.codec import build_records, encode
+from stagewise.storage.estimator import read_estimator
 from stagewise.storage.registry import record
 
 _SPLITTERS = ("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "TimeSeriesSplit")
@@ -106,9 +106,7 @@ def load(path: StrPath) -> Any:
     """Read a model that `save` wrote. No code from the file is run."""
     Path(path).open("rb").close()  # an absent or unreadable file is not a damaged one
     try:
-        content, arrays, version = open_archive(path)
-        stored = RawRecord("estimator", {"name": content["estimator"], **parse(content["state"], arrays)})
-        stored = migrate(stored, version)
+        stored = read_estimator(path)
         kind = getattr(stagewise, stored.fields["name"])  # its module registers the records of its models
         if not issubclass(kind, Saveable):
             raise ValueError("it names an unknown estimator")

@@ -8,19 +8,15 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 
-from stagewise.calibration.intervals import IntervalCalibration
-from stagewise.calibration.sets import SetCalibration
 from stagewise.distributed import is_dask
 from stagewise.estimators.base import TableEstimator
 from stagewise.inference.lazy import lazy_for_dask, lazy_score
 from stagewise.runtime.arrays import Array
-from stagewise.runtime.threads import thread_count
 from stagewise.storage.intervals import holds_intervals, intervals_as_text
 from stagewise.tables.schema import as_vector
-from stagewise.tasks.base import Calibration, TaskSpec
+from stagewise.tasks.base import TaskSpec
 from stagewise.tasks.classification import Classification, ClassificationSpec
 from stagewise.tasks.regression import Regression, RegressionSpec
-from stagewise.validation.inputs import check_number
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -48,12 +44,7 @@ class TableRegressor(RegressorMixin, TableEstimator):
     @lazy_for_dask
     def predict_interval(self, X: Any, coverage: float = 0.9, offset: Any = None) -> Array:
         """Conformal intervals of shape (rows, 2), or (rows, 2, targets). They widen where the noise does."""
-        predictor = self.predictor()
-        matrix = predictor.encode(X)
-        calibration = cast(IntervalCalibration, _calibrated(self.calibration_, coverage))
-        centre = cast(Regression, self.task_).centres(predictor.raw(matrix, offset))
-        bounds = calibration.intervals(matrix, centre, coverage, thread_count(self.n_jobs))
-        return bounds[:, :, 0] if bounds.shape[2] == 1 else bounds
+        return self.predictor().intervals(X, coverage, offset)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -109,16 +100,4 @@ class TableClassifier(ClassifierMixin, TableEstimator):
 
         The likeliest class is always in.
         """
-        chances = self.predict_proba(X, offset)
-        if self.task_.targets > 1:
-            raise ValueError("Prediction sets need a single column of labels.")
-        return cast(SetCalibration, _calibrated(self.calibration_, coverage)).sets(chances, coverage)
-
-
-def _calibrated(calibration: Calibration | None, coverage: float) -> Calibration:
-    """The calibration, if there is one and it can give this coverage."""
-    if check_number("coverage", coverage, 0, 1) == 1:
-        raise ValueError("coverage must be below 1.")
-    if calibration is None:
-        raise ValueError("This needs held-out rows. Fit with n_estimators='auto', with cv or with eval_set.")
-    return calibration
+        return self.predictor().sets(X, coverage, offset)

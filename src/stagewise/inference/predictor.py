@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
+from stagewise.calibration.intervals import IntervalCalibration
+from stagewise.calibration.sets import SetCalibration
 from stagewise.distributed import is_dask
 from stagewise.fitting.offsets import OffsetColumns
 from stagewise.learners.matrices import Matrix
@@ -12,8 +15,9 @@ from stagewise.models.model import Model
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.threads import thread_count
 from stagewise.tables.schema import Schema
-from stagewise.tasks.base import Task
-from stagewise.validation.inputs import check_offset
+from stagewise.tasks.base import Calibration, Task
+from stagewise.tasks.regression import Regression
+from stagewise.validation.inputs import check_number, check_offset
 
 MOST_SHAPLEY_VALUES = 2**29  # 4 GB
 _FEW_ROWS = 16  # counting the cores would show in the time for these
@@ -27,10 +31,60 @@ class Predictor:
     schema: Schema
     model: Model
     task: Task
+    calibration: Calibration | None
     offset_columns: OffsetColumns
     uses_offset: bool
     handle_unknown: str
     n_jobs: int | None
+
+    @classmethod
+    def of(cls, fitted: Any, name: str) -> "Predictor":
+        """Gather the parts from an estimator, or from a saved model that has the same attributes."""
+        return cls(
+            name,
+            fitted.schema_,
+            fitted.model_,
+            fitted.task_,
+            fitted.calibration_,
+            fitted.offset_columns_,
+            fitted.uses_offset_,
+            fitted.handle_unknown,
+            fitted.n_jobs,
+        )
+
+    def scores(self, X: object, offset: object = None) -> Array:
+        """The scores of a user's table, shape (outputs, rows)."""
+        return self.raw(self.encode(X), offset)
+
+    def intervals(self, X: object, coverage: float, offset: object = None) -> Array:
+        """A regressor's intervals, of shape (rows, 2) or (rows, 2, targets)."""
+        matrix = self.encode(X)
+        calibration = cast(IntervalCalibration, self._calibrated(coverage))
+        centre = cast(Regression, self.task).centres(self.raw(matrix, offset))
+        bounds = calibration.intervals(matrix, centre, coverage, thread_count(self.n_jobs))
+        return bounds[:, :, 0] if bounds.shape[2] == 1 else bounds
+
+    def sets(self, X: object, coverage: float, offset: object = None) -> Array:
+        """A classifier's sets: a mask with a column for each class."""
+        chances = self.task.values(self.scores(X, offset))
+        if self.task.targets > 1:
+            raise ValueError("Prediction sets need a single column of labels.")
+        return cast(SetCalibration, self._calibrated(coverage)).sets(chances, coverage)
+
+    def _calibrated(self, coverage: float) -> Calibration:
+        """The calibration, if there is one and it can give this coverage."""
+        if check_number("coverage", coverage, 0, 1) == 1:
+            raise ValueError("coverage must be below 1.")
+        if self.calibration is None:
+            raise ValueError(
+                "This needs held-out rows. Fit with n_estimators='auto', with cv or with eval_set."
+            )
+        return self.calibration
+
+    def explain(self, X: object, offset: object = None) -> Array:
+        """The `shapley_values` of a user's table, without the last axis if there is one output."""
+        values = self.shapley_values(self.encode(X), offset)
+        return values[:, :, 0] if values.shape[2] == 1 else values
 
     def encode(self, X: object) -> Matrix:
         """The features of any table that has the fit's columns."""

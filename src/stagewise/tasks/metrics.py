@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from sklearn.metrics import mean_tweedie_deviance
 
 from stagewise.runtime.arrays import Array
 from stagewise.storage.registry import record
@@ -134,6 +133,8 @@ def _pinball(level: float, y: Array, values: Array, weight: Array) -> float:
 
 
 def _deviance(power: float, y: Array, values: Array, weight: Array) -> float:
+    from sklearn.metrics import mean_tweedie_deviance
+
     return mean_tweedie_deviance(y, values, sample_weight=weight, power=power)
 
 

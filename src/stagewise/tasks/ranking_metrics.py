@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
+import scipy  # it loads a subpackage on first use, so prediction does not wait for one
 
 from stagewise.losses.ranking.queries import Queries, select_top
 from stagewise.runtime.arrays import Array, for_kernel
@@ -110,6 +110,7 @@ def reciprocal_rank(queries: Queries, scores: Array) -> Array:
 
 
 def _log_binomial(count: Array, chosen: Array) -> Array:
+    gammaln = scipy.special.gammaln
     return gammaln(count + 1) - gammaln(chosen + 1) - gammaln(count - chosen + 1)
 
 

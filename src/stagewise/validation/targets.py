@@ -5,7 +5,6 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import DataConversionWarning
 
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.peers import ALONE, Peers
@@ -27,6 +26,8 @@ def read_target(y: Any, rows: int, warn: bool = False, name: str = "y") -> Array
         raise ValueError(f"{name} has no columns.")
     if target.ndim == 2 and target.shape[1] == 1:
         if warn:
+            from sklearn.exceptions import DataConversionWarning
+
             message = "A column-vector y was passed when a 1d array was expected."
             warnings.warn(message, DataConversionWarning, stacklevel=2)
         return target[:, 0]

@@ -50,11 +50,12 @@ def command(
     from stagewise.cli.opening import open_for
     from stagewise.cli.tasks.ranking import column_to_rank_by, with_ranks
     from stagewise.cli.tasks.survival import answers_for
+    from stagewise.inference.saved import load_to_predict
     from stagewise.io.writing import check_format, write_batches
 
     if output is not None:
         check_format(output)
-    fitted, expected = load_predictor(model, offset, exposure)
+    fitted, expected = load_predictor(model, offset, exposure, load_to_predict)
     answers = answers_for(fitted, expected, interval, explain, at)
     file = open_for(expected, data, options, keep_empty=True)
     check_output(output, model, *file.paths)

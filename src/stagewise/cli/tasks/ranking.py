@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from stagewise.cli.answers import Answers
 from stagewise.cli.applying import FeatureBatch
-from stagewise.cli.expected import Expected
-from stagewise.estimators.persistence import Saveable
+from stagewise.cli.expected import Expected, Loaded
 from stagewise.inference.assessment import task_of
+from stagewise.inference.saved import name_of
 from stagewise.io.files import TableFile
 from stagewise.io.spool import Spool
 from stagewise.runtime.arrays import Array
@@ -23,7 +23,7 @@ SCORE = "score"
 RANK = "rank"
 
 
-def with_query_column(model: Saveable, expected: Expected, query: str | None) -> Expected:
+def with_query_column(model: Loaded, expected: Expected, query: str | None) -> Expected:
     """Return what is `expected` of a labelled file, with the `query` column in the place of the fit's."""
     if not _is_ranker(model, query):
         return expected
@@ -32,7 +32,7 @@ def with_query_column(model: Saveable, expected: Expected, query: str | None) ->
     return replace(expected, source={**expected.source, "query": query})
 
 
-def column_to_rank_by(model: Saveable, expected: Expected, file: TableFile, query: str | None) -> str | None:
+def column_to_rank_by(model: Loaded, expected: Expected, file: TableFile, query: str | None) -> str | None:
     """The file's column of queries: the one named, or else that of the fit. None if there are no ranks."""
     if not _is_ranker(model, query):
         return None
@@ -45,10 +45,10 @@ def column_to_rank_by(model: Saveable, expected: Expected, file: TableFile, quer
         return None
 
 
-def _is_ranker(model: Saveable, query: str | None) -> bool:
+def _is_ranker(model: Loaded, query: str | None) -> bool:
     """Raise if it is not, but a `query` column is named."""
     if query and not task_of(model).by_group:
-        raise ValueError(f"--query needs a ranker, not a {type(model).__name__}.")
+        raise ValueError(f"--query needs a ranker, not a {name_of(model)}.")
     return task_of(model).by_group
 
 

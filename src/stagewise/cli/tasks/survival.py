@@ -7,29 +7,27 @@ import numpy as np
 
 from stagewise.cli.answers import Answers
 from stagewise.cli.applying import FeatureBatch
-from stagewise.cli.expected import Expected
+from stagewise.cli.expected import Expected, Loaded
 from stagewise.cli.tasks.ranking import RankingAnswers
-from stagewise.estimators.persistence import Saveable
 from stagewise.inference.assessment import task_of
+from stagewise.inference.saved import name_of
 from stagewise.runtime.arrays import Array
 from stagewise.tasks.survival.task import Survival
 
 _MOST_TIMES = 1000  # each becomes a column of the output
 
 
-def _is_survival(model: Saveable) -> bool:
+def _is_survival(model: Loaded) -> bool:
     return isinstance(getattr(model, "task_", None), Survival)
 
 
 def with_event_columns(
-    model: Saveable, expected: Expected, event: str | None, upper: str | None, entry: str | None
+    model: Loaded, expected: Expected, event: str | None, upper: str | None, entry: str | None
 ) -> Expected:
     """Return what is `expected`, with the columns that flags name in the place of those of the fit."""
     if not _is_survival(model):
         if event or upper or entry:
-            raise ValueError(
-                f"--event, --upper and --entry need a survival model, not a {type(model).__name__}."
-            )
+            raise ValueError(f"--event, --upper and --entry need a survival model, not a {name_of(model)}.")
         return expected
     if not (event or upper):
         event = expected.noted("event", str)
@@ -43,13 +41,13 @@ def with_event_columns(
 
 
 def answers_for(
-    model: Saveable, expected: Expected, coverage: float | None, explain: bool, at: list[str] | None
+    model: Loaded, expected: Expected, coverage: float | None, explain: bool, at: list[str] | None
 ) -> Answers:
     """The columns that `stagewise predict` writes for this kind of model."""
     if _is_survival(model):
         return SurvivalAnswers(model, expected, coverage, explain, _read_times(at or []))
     if at:
-        raise ValueError(f"--at needs a survival model, not a {type(model).__name__}.")
+        raise ValueError(f"--at needs a survival model, not a {name_of(model)}.")
     kind = RankingAnswers if task_of(model).by_group else Answers
     return kind(model, expected, coverage, explain)
 
@@ -59,7 +57,7 @@ class SurvivalAnswers(Answers):
 
     def __init__(
         self,
-        model: Saveable,
+        model: Loaded,
         expected: Expected,
         coverage: float | None,
         explain: bool,

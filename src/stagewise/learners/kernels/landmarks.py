@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigh
+import scipy  # it loads a subpackage on first use, so prediction does not wait for one
 
 from stagewise.learners.kernels.gaussian import gaussian
 from stagewise.runtime.arrays import Array, expect
@@ -54,7 +54,7 @@ class LandmarkLearner:
                 self._basis.append(basis)
                 gram += part
         # The Gram matrix of all rows exceeds that of each fold, so a step based on it is never too long.
-        spectrum, self._axes = eigh(gram, _inner_products(points, gamma), check_finite=False)
+        spectrum, self._axes = scipy.linalg.eigh(gram, _inner_products(points, gamma), check_finite=False)
         self._spectrum = spectrum.clip(min=0)
         self._penalty = self._spectrum[-min(2, len(spectrum))] + 1e-9 * self._spectrum[-1]
         self._least_penalty = self._spectrum[-1] * (1e-12 if self._dtype is np.float64 else 1e-8)

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.special import ndtri
+import scipy  # it loads a subpackage on first use, so prediction does not wait for one
 
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.hashing import uniforms
@@ -88,5 +88,7 @@ def _scattered(means: Array, deviations: Array, count: int, seed: int) -> Array:
     # No more axes than groups: with all of them, a wide table's rows could be told by lying in their span.
     kept = min(len(sizes), len(means))
     spreads = sizes[:kept, None] * axes[:kept] / np.sqrt(len(deviations))
-    draws = ndtri(uniforms(seed + 1, np.arange(count * kept)).clip(1e-6, 1 - 1e-6)).reshape(count, kept)
+    draws = scipy.special.ndtri(uniforms(seed + 1, np.arange(count * kept)).clip(1e-6, 1 - 1e-6)).reshape(
+        count, kept
+    )
     return means[np.arange(count) % len(means)] + draws @ spreads

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, log_ndtr
+import scipy  # it loads a subpackage on first use, so prediction does not wait for one
 
 from stagewise.losses.base import Loss
 from stagewise.runtime.arrays import Array
@@ -32,7 +32,9 @@ def _bounded_exp(z: Array) -> Array:
 
 NOISES = {
     "log-logistic": Noise(lambda z: -np.logaddexp(0, z), lambda z: z - 2 * np.logaddexp(0, z), 0.0),
-    "log-normal": Noise(lambda z: log_ndtr(-z), lambda z: -(z * z + np.log(2 * np.pi)) / 2, 0.0),
+    "log-normal": Noise(
+        lambda z: scipy.special.log_ndtr(-z), lambda z: -(z * z + np.log(2 * np.pi)) / 2, 0.0
+    ),
     "weibull": Noise(lambda z: -_bounded_exp(z), lambda z: z - _bounded_exp(z), float(np.log(np.log(2)))),
 }
 """By the name of the distribution that they give the times."""
@@ -70,8 +72,6 @@ class LikelihoodFit(NamedTuple):
 
 def fit_line(y: Array, weight: Array, given: Array, noise: Noise) -> LikelihoodFit:
     """Maximise the likelihood of a rising line through some `given` scores, and of the scale around it."""
-    from scipy.optimize import minimize
-
     rows = _thinned(y[1] > 0)
     weight = weight[rows] * _kept_for(y[1] > 0, rows)
     y = y[:, rows]
@@ -86,7 +86,9 @@ def fit_line(y: Array, weight: Array, given: Array, noise: Noise) -> LikelihoodF
     log_times = np.log(y[3][y[3] > 0])
     start = [-log_times.mean(), 1.0, np.log(log_times.std() + 0.1)]
     levels = (start[0] - 30, start[0] + 30)  # with a single event or none, the best level is infinite
-    found = minimize(loss, start, method="L-BFGS-B", bounds=[levels, (0, _STEEPEST), _LOG_SCALES])
+    found = scipy.optimize.minimize(
+        loss, start, method="L-BFGS-B", bounds=[levels, (0, _STEEPEST), _LOG_SCALES]
+    )
     level, slope, log_scale = found.x.tolist()
     return LikelihoodFit(float(level - slope * centre), slope, float(np.exp(log_scale)), float(found.fun))
 
@@ -121,11 +123,11 @@ class AFTLoss(Loss):
     def derivatives(self, y: Array, raw: Array, gradient: Array, hessian: Array) -> None:
         """The Hessian leaves out the entry's term, which is negative, and is raised in the tails."""
         time, event, entry, upper = y
-        before_time = expit(standardised(time, raw[0], self.scale))
-        after_upper = event * expit(-standardised(upper, raw[0], self.scale))
+        before_time = scipy.special.expit(standardised(time, raw[0], self.scale))
+        after_upper = event * scipy.special.expit(-standardised(upper, raw[0], self.scale))
         slope = before_time - after_upper
         if entry.any():
-            slope -= expit(standardised(entry, raw[0], self.scale))
+            slope -= scipy.special.expit(standardised(entry, raw[0], self.scale))
         curvature = before_time * (1 - before_time) + after_upper * (1 - after_upper)
         gradient[0] = slope / self.scale
         hessian[0] = (np.maximum(curvature, np.abs(slope) / _LONGEST_STEP) + 1e-12) / self.scale**2

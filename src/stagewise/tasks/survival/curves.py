@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+import scipy  # it loads a subpackage on first use, so prediction does not wait for one
 
 from stagewise.losses.base import RowInfo
 from stagewise.losses.survival.aft import NOISES, fit_line, negative_log_likelihood, standardised
@@ -152,7 +152,9 @@ def _slope(loss: CoxLoss, y: Array, scores: Array) -> float:
     def total(slope: float) -> float:
         return float(np.average(loss.values(y, slope * scores[None]), weights=weight) * effective_rows)
 
-    found = minimize_scalar(total, bounds=(0, _STEEPEST), method="bounded", options={"xatol": 1e-3})
+    found = scipy.optimize.minimize_scalar(
+        total, bounds=(0, _STEEPEST), method="bounded", options={"xatol": 1e-3}
+    )
     return float(found.x) if total(1.0) - found.fun > _LEAST_EVIDENCE else 1.0
 
 
