@@ -63,6 +63,9 @@ class AdditiveTerms(Cached, Component):
         return X[:, self._used].toarray(), columns
 
     def add_to(self, X: Matrix, scores: Array, threads: int) -> None:
+        if is_sparse(X):
+            self._add_sparse(X, scores)
+            return
         step = max(1, _CHUNK_CELLS // (len(self._used) + 1))
         if X.shape[0] <= step:
             scores += self._values(X)
@@ -73,15 +76,35 @@ class AdditiveTerms(Cached, Component):
 
         parallel_map(add_chunk, range(0, X.shape[0], step), threads)
 
-    def _values(self, X: Matrix) -> Array:
-        X, columns = self.readable(X)
+    @cached_property
+    def _at_zero(self) -> Array:
+        """The values of a row of zeros, shape (outputs, 1)."""
+        return self._values(np.zeros((1, self._used.max(initial=0) + 1)))
+
+    def _add_sparse(self, X: Matrix, scores: Array) -> None:
+        """Start from a row of zeros, and correct each term only in the rows that store a value for it."""
+        scores += self._at_zero
+        columns = X[:, self._used].tocsc()
+        stored = set(self._used[np.diff(columns.indptr) > 0].tolist())
+        for term in self.terms:
+            if stored.isdisjoint(term.features):
+                continue
+            spans = [slice(*columns.indptr[at : at + 2]) for at in np.searchsorted(self._used, term.features)]
+            rows = np.unique(np.concatenate([columns.indices[span] for span in spans]))
+            arguments = np.zeros((len(spans), len(rows) + 1))  # the last stays a row of zeros
+            for argument, span in zip(arguments, spans, strict=True):
+                argument[np.searchsorted(rows, columns.indices[span])] = columns.data[span]
+            values = term(*arguments)
+            scores[:, rows] += values[:, :-1] - values[:, -1:]
+
+    def _values(self, X: Array) -> Array:
         values = np.repeat(self.intercept[:, None], len(X), axis=1)
         if self._curves is not None:
             curves, features = self._curves
-            curves.add_to(X.take(columns[features], axis=1), values)
+            curves.add_to(X.take(features, axis=1), values)
         for term in self.terms:
             if not isinstance(term, Curve):
-                values += term(*(X[:, columns[feature]] for feature in term.features))
+                values += term(*(X[:, feature] for feature in term.features))
         return values
 
     def scaled(self, factor: float) -> "AdditiveTerms":
