@@ -8,18 +8,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from stagewise.blend.members.base import BlendSettings, Member, MemberFit
-from stagewise.blend.recipes import GREEDY
+from stagewise.blend.recipes import BY_OUTPUT, GREEDY
 from stagewise.boosting.control import FitControl
 from stagewise.boosting.dataset import Dataset
 from stagewise.features.fold_features import FoldFeatures
 
-# Outputs with features of their own left the greedy trees level with the smoother; shared ones, 30% behind.
-_MOST_LAG = 0.1
+# The greedy trees were 6% behind where outputs had features of their own, and over 30% where they shared.
+_MOST_LAG = 0.15
 
 
 def trees_keep_up(earlier: Mapping[str, MemberFit]) -> bool:
-    """Whether the greedy trees are near the best member so far, so that a few features decide each output."""
-    losses = {name: float(fit.history[fit.rounds]) for name, fit in earlier.items()}
+    """Whether the greedy trees are near the best member that shares features among the outputs."""
+    losses = {name: float(fit.history[fit.rounds]) for name, fit in earlier.items() if name != BY_OUTPUT}
     best = min(losses.values())
     return losses[GREEDY] <= best + _MOST_LAG * abs(best)
 

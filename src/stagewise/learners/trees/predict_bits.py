@@ -18,7 +18,8 @@ _WORDS = 8  # int64 words in the widest vector
 _WORD_ROWS = 64
 BLOCK = _WORDS * _WORD_ROWS
 TOGETHER = 4  # trees that share a pass over the scores
-_LEAF_BITS = 16
+_LEAF_BITS = 18  # those of a uint16, in whole passes
+_GROUP = 8  # leaves that are merged in one pass
 _BIN_BITS = 20  # of a test's key, for each end of its interval
 
 
@@ -92,7 +93,7 @@ def new_workspace(trees: BitTrees) -> BitWorkspace:
     tests = len(trees.intervals) + int(np.diff(trees.union_starts).max())
     return BitWorkspace(
         aligned_zeros((tests, _WORDS), np.int64),
-        aligned_zeros((int(np.diff(trees.starts).max()) + 2, _WORDS), np.int64),
+        aligned_zeros((int(np.diff(trees.starts).max()) + _GROUP, _WORDS), np.int64),
         aligned_zeros((_LEAF_BITS, _WORDS), np.int64),
         aligned_zeros((TOGETHER * BLOCK,), np.uint16),
     )
@@ -127,20 +128,33 @@ def _unite(trees: BitTrees, tree: int, passing: Array) -> None:
 def _write_digits(leaves: Array, count: int, digits: Array) -> int:
     """Turn the sets of `count` leaves into a set for each binary digit of their numbers; return how many.
 
-    The odd leaves have the lowest digit. Merging each with the leaf before it then drops that digit.
+    Each pass reads the lowest three digits off groups of eight leaves, and merges each group to drop them.
     """
-    digit = 0
-    while count > 1:
-        store(leaves, count * _WORDS, splat(0, _WORDS))
-        count = (count + 1) >> 1
-        rows = splat(0, _WORDS)
-        for pair in range(count):
-            odd = load(leaves, (2 * pair + 1) * _WORDS, _WORDS)
-            rows = rows | odd
-            store(leaves, pair * _WORDS, load(leaves, 2 * pair * _WORDS, _WORDS) | odd)
-        store(digits, digit * _WORDS, rows)
-        digit += 1
-    return digit
+    needed = 0
+    while (count - 1) >> needed:
+        needed += 1
+    for digit in range(0, needed, 3):
+        ones = twos = fours = splat(0, _WORDS)
+        for spare in range(_GROUP - 1):
+            store(leaves, (count + spare) * _WORDS, ones)
+        count = (count + _GROUP - 1) // _GROUP
+        for group in range(count):
+            at = group * _GROUP * _WORDS
+            one = load(leaves, at + _WORDS, _WORDS)
+            three = load(leaves, at + 3 * _WORDS, _WORDS)
+            five = load(leaves, at + 5 * _WORDS, _WORDS)
+            seven = load(leaves, at + 7 * _WORDS, _WORDS)
+            two_or_three = load(leaves, at + 2 * _WORDS, _WORDS) | three
+            six_or_seven = load(leaves, at + 6 * _WORDS, _WORDS) | seven
+            upper = load(leaves, at + 4 * _WORDS, _WORDS) | five | six_or_seven
+            ones = ones | (one | three | five | seven)
+            twos = twos | (two_or_three | six_or_seven)
+            fours = fours | upper
+            store(leaves, group * _WORDS, load(leaves, at, _WORDS) | one | two_or_three | upper)
+        store(digits, digit * _WORDS, ones)
+        store(digits, (digit + 1) * _WORDS, twos)
+        store(digits, (digit + 2) * _WORDS, fours)
+    return needed
 
 
 @inner
@@ -159,13 +173,19 @@ def find_bit_leaves(trees: BitTrees, tree: int, room: BitWorkspace, place: int) 
         store(leaves, leaf, left)
         store(leaves, (s + 1) * _WORDS, rows - left)
     digits = _write_digits(leaves, size + 1, room.digits)
-    for word in range(0, _WORDS, 2):
-        a = b = splat(np.uint16(0), _WORD_ROWS)
+    for word in range(0, _WORDS, 4):
+        a = b = c = d = splat(np.uint16(0), _WORD_ROWS)
         for digit in range(digits):
-            a = select(mask_of(peek(room.digits, digit * _WORDS + word)), a | (1 << digit), a)
-            b = select(mask_of(peek(room.digits, digit * _WORDS + word + 1)), b | (1 << digit), b)
-        store(room.found, place * BLOCK + word * _WORD_ROWS, a)
-        store(room.found, place * BLOCK + (word + 1) * _WORD_ROWS, b)
+            at = digit * _WORDS + word
+            a = select(mask_of(peek(room.digits, at)), a | (1 << digit), a)
+            b = select(mask_of(peek(room.digits, at + 1)), b | (1 << digit), b)
+            c = select(mask_of(peek(room.digits, at + 2)), c | (1 << digit), c)
+            d = select(mask_of(peek(room.digits, at + 3)), d | (1 << digit), d)
+        row = place * BLOCK + word * _WORD_ROWS
+        store(room.found, row, a)
+        store(room.found, row + _WORD_ROWS, b)
+        store(room.found, row + 2 * _WORD_ROWS, c)
+        store(room.found, row + 3 * _WORD_ROWS, d)
 
 
 @kernel

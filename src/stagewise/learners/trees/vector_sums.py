@@ -4,6 +4,8 @@ Derivatives are summed as integers, so the sums do not depend on the order or th
 Sums have the shape (outputs, leaves, 2), with the gradient before the Hessian.
 """
 
+from typing import Any
+
 import numpy as np
 
 from stagewise.learners.trees.tree import GAIN, LEAF_FIELDS, SLOT, Tree
@@ -37,8 +39,8 @@ def project(
     for k in range(len(direction)):
         first = gradient[k]
         second = hessian[k]
-        top_gradient = 0
-        top_hessian = 0
+        top_gradient: Any = 0
+        top_hessian: Any = 0
         for i in range(len(weight)):
             g = np.float64(_weighted(first[i], weight[i]))
             h = np.float64(_weighted(second[i], weight[i]))
