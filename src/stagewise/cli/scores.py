@@ -6,21 +6,26 @@ import numpy as np
 
 from stagewise.cli.applying import FeatureBatch, shift
 from stagewise.cli.expected import Expected
-from stagewise.cli.terminal import print_table
+from stagewise.cli.terminal import print_table, say
 from stagewise.estimators.persistence import Saveable
 from stagewise.inference.assessment import task_of
 from stagewise.io.files import TableFile
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.notes import note
+from stagewise.tasks.base import Task
 from stagewise.tasks.evaluation import Evaluation
 from stagewise.tasks.metrics import Predicted
 from stagewise.validation.inputs import group_numbers
 
 
-def print_scores(title: str, evaluation: Evaluation, names: Sequence[str]) -> None:
-    """Print the model's scores beside a constant's. Several targets go by their `names`."""
+def print_scores(title: str, task: Task, evaluation: Evaluation, names: Sequence[str]) -> None:
+    """Print the model's scores beside a constant's, then its decision tables. `names` name the targets."""
     lines = [(score.label(names), score.model, score.constant) for score in evaluation.scores]
     print_table((f"{title} ({evaluation.rows:,} rows)", "Model", "Constant"), lines)
+    if rule := task.decision_rule():
+        say(rule)
+    for table in task.decision_tables(evaluation, names):
+        print_table(table.headings, table.rows)
 
 
 def predict_values(model: Saveable, X: FeatureBatch, offset: Array | None) -> Array:

@@ -12,6 +12,7 @@ from stagewise.losses import named_losses
 from stagewise.tables.levels import LevelMatcher
 from stagewise.tables.schema import Column, listing
 from stagewise.tasks.ranking_metrics import RANKING_METRICS
+from stagewise.tasks.thresholds import check_threshold
 
 _DIRECTIONS = dict.fromkeys(("up", "+", "+1", "1"), 1) | dict.fromkeys(("down", "-", "-1"), -1)
 _ALL_INTERACTIONS = {"pairwise": "pairwise", "none": "no_interactions"}
@@ -64,6 +65,8 @@ class Settings:
     def task(self, given: str | None, others: dict[str, str]) -> str | None:
         """The task that the flags call for, if any. `others` are further flags, each with its task."""
         calls = {f"--task {given}": given, "--class-weight": "classification" if self.class_weight else None}
+        if self.plain.get("threshold") is not None:
+            calls["--threshold"] = "classification"
         if self.loss_name:
             calls[f"the loss {self.loss_name}"] = _TASK_OF_LOSS.get(self.loss_name, "regression")
         if (scoring := self.plain["scoring"]) in RANKING_METRICS:
@@ -145,6 +148,18 @@ class Settings:
         return [
             _features("--interactions", reading, find_columns(reading.file, [one])) for one in given
         ] or None
+
+
+def read_threshold(text: str | None) -> float | str | None:
+    """The probability or the name of a score that `--threshold` gives."""
+    if text is None:
+        return None
+    try:
+        threshold: float | str = float(text)
+    except ValueError:
+        threshold = text
+    check_threshold(threshold, "--threshold")
+    return threshold
 
 
 def _number(flag: str, text: str) -> float:

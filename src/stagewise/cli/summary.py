@@ -71,6 +71,6 @@ def _print_scores(model: TableEstimator, eval_set: Batch | None, targets: list[s
         rows = counted_rows(
             model, y, predict_values(model, X, offset), weight, log_exposures(model, X, offset), groups
         )
-        print_scores("Validation", model.task_.evaluate(rows), targets)
+        print_scores("Validation", model.task_, model.task_.evaluate(rows), targets)
     elif model.oof_evaluation_ is not None:
-        print_scores("Out of fold", model.oof_evaluation_, targets)
+        print_scores("Out of fold", model.task_, model.oof_evaluation_, targets)

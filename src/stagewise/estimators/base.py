@@ -3,8 +3,9 @@
 import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -22,7 +23,13 @@ from stagewise.fitting.checkpoints import Opener, checkpoint_opener, data_finger
 from stagewise.fitting.cv import CrossValidation
 from stagewise.fitting.digest import TableDigest, row_hashes, table_digest
 from stagewise.fitting.offsets import OffsetColumns, find_offset_columns, separate_offsets
-from stagewise.fitting.out_of_fold import MOST_GATHERED_SCORES, HeldOut, evaluate_out_of_fold, gather_held_out
+from stagewise.fitting.out_of_fold import (
+    MOST_GATHERED_SCORES,
+    HeldOut,
+    evaluate_out_of_fold,
+    gather_held_out,
+    held_out_predictions,
+)
 from stagewise.fitting.pruning import prune
 from stagewise.fitting.rows import TrainingRows, read_rows
 from stagewise.fitting.scorers import held_out_scorer
@@ -30,8 +37,10 @@ from stagewise.fitting.screening import Screened, screen
 from stagewise.fitting.text import read_text
 from stagewise.fitting.time import order_notes, settle_time
 from stagewise.fitting.watching import watching
+from stagewise.inference.explanation import shap_explanation
 from stagewise.inference.fitted import SAVED_TYPES, UNSAVED_TYPES, check_fitted
 from stagewise.inference.lazy import lazy_for_dask
+from stagewise.inference.notebook import summary_html
 from stagewise.inference.predictor import Predictor
 from stagewise.learners.trees.predict_rows import predict_rows
 from stagewise.models.model import Model
@@ -145,7 +154,8 @@ class TableEstimator(Saveable, ABC):
         threads = thread_count(self.n_jobs) if arguments.peers.count == 1 else 1
 
         # 1. Read the targets and the columns.
-        training = read_rows(arguments, self._task_spec())
+        spec = self._task_spec()
+        training = read_rows(arguments, spec)
         task = training.task
         schema = self._read_schema(training)
         offset_columns = find_offset_columns(schema, self.exposure, self.offset)
@@ -165,6 +175,7 @@ class TableEstimator(Saveable, ABC):
         cv = CrossValidation(training, self.cv, scorer, seed)
         folds, fold_notes = cv.folds(screened.dataset, self._fold_counts(dataset))
         fold_notes += order_notes(self.cv, schema, dataset)
+        spec.check_folds(folds)
 
         # 4. Boost.
         checkpoint = opener(data_fingerprint(screened.dataset)) if opener else None
@@ -186,6 +197,7 @@ class TableEstimator(Saveable, ABC):
             constraints = tree_constraints(self.monotonic_cst, self.interaction_cst, screened.schema, seed)
             result, calibration, time_scores = study_time(result, time, task, calibrate, constraints, control)
         task = task.completed(result, threads)
+        task = spec.tuned(task, partial(held_out_predictions, task, result, given.weights))
         held_out, held_out_notes = gather_held_out(result, training)
 
         # 6. Keep only what predictions depend on, and summaries.
@@ -314,6 +326,10 @@ class TableEstimator(Saveable, ABC):
         """
         return self.predictor().explain(X, offset)
 
+    def explanation(self, X: Any, offset: Any = None) -> Any:
+        """The values of `explain` as a `shap.Explanation`, for shap's plots. It needs the extra `shap`."""
+        return shap_explanation(self.predictor(), X, offset)
+
     @lazy_for_dask
     def apply(self, X: Any) -> Array:
         """Each row's leaf in each tree, shape (rows, trees)."""
@@ -329,6 +345,24 @@ class TableEstimator(Saveable, ABC):
             raise ValueError(f"This {type(self).__name__} has no trees.")
         count = sum(group.forest.tree_count for group in groups)
         return tree_table(groups, self.schema_, check_integer("tree", tree, 0, count - 1, also=[None]))
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        """scikit-learn's diagram and, once fitted, a summary. With `display="text"` there is neither."""
+        diagram = super()._repr_html_
+        if "model_" not in vars(self):
+            return diagram
+        notes = [*filter(None, [self.task_.decision_rule()]), *self.notes_]
+        return lambda: (
+            diagram() + summary_html(self.schema_, self.oof_evaluation_, self.feature_importances_, notes)
+        )
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """Jupyter asks for this first, and scikit-learn's does not call `_repr_html_`."""
+        bundle = {"text/plain": repr(self)}
+        if hasattr(self, "_repr_html_"):
+            bundle["text/html"] = self._repr_html_()
+        return bundle
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -15,7 +15,7 @@ from stagewise.runtime.arrays import Array
 from stagewise.storage.intervals import holds_intervals, intervals_as_text
 from stagewise.tables.schema import as_vector
 from stagewise.tasks.base import TaskSpec
-from stagewise.tasks.classification import Classification, ClassificationSpec
+from stagewise.tasks.classification import Classes, Classification, ClassificationSpec
 from stagewise.tasks.regression import Regression, RegressionSpec
 
 
@@ -51,9 +51,10 @@ class TableRegressor(RegressorMixin, TableEstimator):
 class TableClassifier(ClassifierMixin, TableEstimator):
     loss: Any = "log_loss"
     class_weight: Any = None
+    threshold: Any = None
 
     def _task_spec(self) -> TaskSpec:
-        return ClassificationSpec(self.loss, self.class_weight)
+        return ClassificationSpec(self.loss, self.class_weight, self.threshold)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -69,6 +70,14 @@ class TableClassifier(ClassifierMixin, TableEstimator):
     def classes_(self) -> Array:
         """The sorted labels or, for several columns of labels, their numbers."""
         return cast(Classification, self.task_).classes
+
+    @property
+    def threshold_(self) -> float:
+        """The second of two classes is predicted where its probability is above this."""
+        task = self.task_
+        if not isinstance(task, Classes) or len(task.classes) != 2:
+            raise AttributeError("threshold_ exists only for two classes.")
+        return 0.5 if task.threshold is None else task.threshold
 
     @lazy_for_dask
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
@@ -98,6 +107,6 @@ class TableClassifier(ClassifierMixin, TableEstimator):
     def predict_set(self, X: Any, coverage: float = 0.9, offset: Any = None) -> Array:
         """Conformal sets that cover each class: a mask with a column for each of `classes_`.
 
-        The likeliest class is always in.
+        The likeliest class is always in, whatever the `threshold`.
         """
         return self.predictor().sets(X, coverage, offset)

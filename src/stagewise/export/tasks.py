@@ -29,9 +29,17 @@ def _classes(task: Classes, graph: Graph, raw: Value, outputs: int) -> None:
         labels = np.array([spell(label) for label in task.classes], object)
     if outputs == 1:  # of equal scores the first wins, as in `predict`
         raw = graph("Concat", graph("Neg", raw), raw, axis=1)
-    chosen = graph("Gather", labels, graph("ArgMax", raw, axis=1, keepdims=0))
-    graph.output("label", chosen, labels.dtype, about="the likeliest class")
-    _add_probabilities(graph, inverse_link(graph, raw, task.link, outputs), labels.tolist())
+    chances = inverse_link(graph, raw, task.link, outputs)
+    if task.threshold is None:
+        numbers = graph("ArgMax", raw, axis=1, keepdims=0)
+        about = "the likeliest class"
+    else:
+        second = graph("Gather", chances, np.array(1, np.int64), axis=1)
+        numbers = graph("Cast", graph("Greater", second, task.threshold), to=INT64)
+        about = f"the second class if its probability is above {task.threshold}"
+        graph.model.metadata_props.add(key="threshold", value=str(task.threshold))
+    graph.output("label", graph("Gather", labels, numbers), labels.dtype, about=about)
+    _add_probabilities(graph, chances, labels.tolist())
 
 
 @add_outputs.register

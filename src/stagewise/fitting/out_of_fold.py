@@ -66,27 +66,30 @@ def evaluate_out_of_fold(task: Task, result: FitResult, weight: Array) -> Evalua
     """
     if not result.folds.holds_training_rows:
         return None
+    held_out = held_out_predictions(task, result, weight)
+    return task.evaluate(held_out) if len(held_out.values) >= MIN_ROWS else None
+
+
+def held_out_predictions(task: Task, result: FitResult, weight: Array) -> Predicted:
+    """The held-out rows of all workers, or a sample, with the user's weights. There must be some."""
     dataset = result.folds.dataset
     rows, scores = result.folds.mean_by_row(result.scores)
     chosen = _sample(dataset, rows, max(_LEAST_SAMPLE, MOST_GATHERED_SCORES // len(scores)))
     rows = rows[chosen]
     order = np.argsort(np.concatenate(dataset.peers.gather(dataset.keys[rows])), kind="stable")
-    if len(order) < MIN_ROWS:
-        return None
 
     def gathered(values: Array) -> Array:
         return np.concatenate(dataset.peers.gather(values), axis=-1).take(order, axis=-1)
 
     y = gathered(dataset.y[:, rows]).astype(np.float64)
     weight = task.unweigh(y, gathered(weight[rows]))
-    held_out = Predicted(
+    return Predicted(
         y,
         task.value_columns(gathered(scores[:, chosen])),
         None if np.allclose(weight, weight[0], rtol=1e-12, atol=0) else weight,
         None if dataset.offset is None else gathered(dataset.offset[:, rows]),
         None if dataset.loss_groups is None else gathered(dataset.loss_groups[rows]),
     )
-    return task.evaluate(held_out)
 
 
 def _sample(dataset: Dataset, rows: Array, size: int) -> Array | slice:

@@ -73,7 +73,8 @@ class _HeldOutScorer:
     def __init__(self, scoring: Any, training: TrainingRows, dataset: Dataset, schema: Schema) -> None:
         self._scoring = scoring
         self._scorer = get_scorer(scoring)
-        self._task = _task_for(scoring, training.task)
+        task = training.task
+        self._task = task.for_scorer(scoring) if isinstance(task, Classes) else task
         self._schema = schema
         self._rows = HeldOutRows(training, dataset)
         self._found: dict[bytes, tuple[Any, dict[str, Array]]] = {}
@@ -121,18 +122,6 @@ def held_out_scorer(scoring: Any, training: TrainingRows, dataset: Dataset, sche
             "sklearn.metrics.make_scorer, which also says whether higher is better."
         )
     return _HeldOutScorer(scoring, training, dataset, schema)
-
-
-def _task_for(scoring: Any, task: Task) -> Task:
-    """The task with the labels that the scorer sees.
-
-    A named score takes 1 as the positive label. Where there is no such label, the second class is positive.
-    """
-    if not isinstance(task, Classes):
-        return task
-    if isinstance(scoring, str) and 1 not in task.classes.tolist():
-        return Classes(np.arange(len(task.classes)))
-    return task.as_text()
 
 
 def _is_metric(scorer: Callable[..., float]) -> bool:

@@ -42,7 +42,8 @@ _PARAMETERS = frozenset(
     categorical_features class_weight cv exposure gain handle_unknown interaction_cst k l1_regularization
     l2_regularization learning_rate loss max_bins max_depth max_features max_leaf_nodes min_child_weight
     min_samples_leaf min_split_gain monotonic_cst n_estimators n_iter_no_change n_jobs normalize offset
-    quantile random_cuts random_state scoring subsample time time_limit vector_leaves verbose warm_start
+    quantile random_cuts random_state scoring subsample threshold time time_limit vector_leaves verbose
+    warm_start
     """.split()
 )
 

@@ -5,16 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from stagewise.estimators.base import TableEstimator
-from stagewise.report.numbers import spell_number
 from stagewise.report.rows import Table
 from stagewise.report.summaries import common_values, tail_means
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.text import shortened, spell_number
 from stagewise.tables.columns import Column
 from stagewise.tables.values import spell
 from stagewise.tasks.prediction_bins import MIN_ROWS
 
 MOST_COLUMNS = 200  # nobody reads a longer table
 _EXAMPLES = 4  # levels that fit in one cell of it
+_YEARS = (1000, 2999)  # a range within these may be one of years, which take no thousands separator
 
 
 class ColumnRow(NamedTuple):
@@ -23,11 +24,6 @@ class ColumnRow(NamedTuple):
     values: str = ""
     missing: str = ""
     importance: str = ""
-
-
-def shortened(text: str, most: int = 40) -> str:
-    """Cut in the middle, since long names often differ only at the end."""
-    return text if len(text) <= most else f"{text[: most - 7]}…{text[-6:]}"
 
 
 def describe_columns(model: TableEstimator, table: Table | None, in_file: dict[str, str]) -> list[ColumnRow]:
@@ -74,4 +70,6 @@ def _values(column: Column, x: Array | None) -> str:
         return ""
     if column.kind == "datetime":
         return " to ".join(np.datetime_as_string(ends.astype("M8[s]"), "D"))
+    if column.kind == "number" and _YEARS[0] <= ends[0] and ends[1] <= _YEARS[1]:
+        return " to ".join(f"{end:.0f}" for end in ends)
     return " to ".join(map(spell_number, ends)) + " seconds" * (column.kind == "duration")

@@ -13,7 +13,6 @@ from stagewise.report import pictures
 from stagewise.report.columns import MOST_COLUMNS, describe_columns
 from stagewise.report.effects import strongest_effects
 from stagewise.report.leaks import leak_notices
-from stagewise.report.numbers import spell_number
 from stagewise.report.outputs import Outputs
 from stagewise.report.pictures import picture
 from stagewise.report.ranking import RankingOutputs
@@ -23,6 +22,7 @@ from stagewise.report.terms import term_section
 from stagewise.report.words import word_tables
 from stagewise.runtime.extras import require
 from stagewise.runtime.files import StrPath, replacing
+from stagewise.runtime.text import spell_number
 from stagewise.tasks.base import Task
 from stagewise.tasks.evaluation import Evaluation
 from stagewise.tasks.prediction_bins import MIN_ROWS

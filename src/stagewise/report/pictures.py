@@ -12,11 +12,11 @@ import numpy as np
 
 from stagewise.estimators.base import TableEstimator
 from stagewise.report import plots
-from stagewise.report.columns import shortened
 from stagewise.report.effects import Effect
 from stagewise.report.plots import Axes
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.extras import require
+from stagewise.runtime.text import shortened
 from stagewise.tables.values import spell
 from stagewise.tasks.prediction_bins import PredictionBins
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from stagewise.explain.terms import AdditiveTerm
 from stagewise.learners.additive.terms import Axis, Surface
-from stagewise.report.columns import shortened
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.text import shortened
 
 _MOST_LEVELS = 20  # as many names as fit along an axis
 _MOST_TICKS = 7  # as many numbers as fit along an axis

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stagewise.report.columns import shortened
+from stagewise.runtime.text import shortened
 from stagewise.tables.schema import Schema
 
 

@@ -182,7 +182,7 @@ def _add_task(old: RawRecord) -> RawRecord:
     elif link == "logit" and outputs > 1:
         fitted["task_"] = RawRecord("labels", {"targets": outputs})
     else:
-        fitted["task_"] = RawRecord("classes", {"classes": classes, "weights": None})
+        fitted["task_"] = RawRecord("classes", {"classes": classes, "weights": None, "threshold": None})
     if fitted["calibration_"] is not None:
         fitted["calibration_"] = RawRecord(
             "calibration", {**fitted["calibration_"].fields, "positive": link == "log"}

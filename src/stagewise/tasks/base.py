@@ -1,18 +1,20 @@
 """What every task provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar, Protocol
 
 import numpy as np
 
 from stagewise.boosting.dataset import Dataset
+from stagewise.boosting.folds import Folds
 from stagewise.boosting.results import FitResult
 from stagewise.losses.base import Loss
 from stagewise.losses.links import INVERSE
 from stagewise.models.floor import ProbabilityFloor
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.peers import Peers
+from stagewise.tasks.decisions import AlertCurve, DecisionTable
 from stagewise.tasks.evaluation import Evaluation
 from stagewise.tasks.metrics import Predicted
 from stagewise.validation.targets import read_target
@@ -103,6 +105,14 @@ class Task(ABC):
         """What the estimator's `predict` gives."""
         return self.values(raw)
 
+    def decide(self, values: Array) -> Array:
+        """What `predict` gives for rows that have these `values`."""
+        return values
+
+    def decision_rule(self) -> str | None:
+        """A sentence on how `predict` decides, if that is not the usual way."""
+        return None
+
     @abstractmethod
     def output_names(self, target_names: Sequence[str]) -> list[str]:
         """A name for each of the `value_columns`."""
@@ -114,6 +124,18 @@ class Task(ABC):
     @abstractmethod
     def evaluate(self, rows: Predicted) -> Evaluation:
         """The task's metrics for some predictions, beside a constant's, and summaries for plots."""
+
+    def alert_curves(self, evaluation: Evaluation, target_names: Sequence[str]) -> list[AlertCurve]:
+        """Precision and recall by alert rate, for each class that is rare in the evaluation."""
+        return []
+
+    def decision_tables(self, evaluation: Evaluation, target_names: Sequence[str]) -> list[DecisionTable]:
+        """What someone who acts on the predictions needs, beside the scores."""
+        return []
+
+    def baseline(self, has_offset: bool) -> str:
+        """In words, the prediction that `evaluate` sets beside the model's."""
+        return "the best constant prediction for the same rows"
 
     def floor(self, dataset: Dataset) -> ProbabilityFloor | None:
         """The floor that a dataset of this size puts under probabilities, if the task has any."""
@@ -146,6 +168,14 @@ class TaskSpec(ABC):
     @abstractmethod
     def settle(self, target: Array, weight: Array | None, peers: Peers) -> tuple[Task, Loss]:
         """The task and the loss for these targets, which are one worker's."""
+
+    def check_folds(self, folds: Folds) -> None:
+        """Raise if `tuned` will lack the rows that it needs. It comes before boosting."""
+        return None
+
+    def tuned(self, task: Task, held_out: Callable[[], Predicted]) -> Task:
+        """The task with whatever the parameters leave to be chosen on the held-out predictions."""
+        return task
 
 
 def by_row(values: Array) -> Array:

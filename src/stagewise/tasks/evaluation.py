@@ -94,13 +94,13 @@ def _class_sizes(rows: Predicted) -> Array:
     return np.bincount(rows.y[0].astype(np.intp), minlength=rows.values.shape[1])
 
 
-def confusion(rows: Predicted) -> Confusion:
-    """Rows are counted, whatever their weights."""
+def confusion(rows: Predicted, chosen: Array) -> Confusion:
+    """`chosen` is the number of each row's predicted class. Rows are counted, whatever their weights."""
     classes = rows.values.shape[1]
     kept = largest(_class_sizes(rows), _MOST_CONFUSED_CLASSES)
     size = min(classes, len(kept) + 1)
     places = np.full(classes, len(kept))
     places[kept] = np.arange(len(kept))
-    cells = places[rows.y[0].astype(np.intp)] * size + places[rows.values.argmax(axis=1)]
+    cells = places[rows.y[0].astype(np.intp)] * size + places[chosen]
     counts = np.bincount(cells, minlength=size**2).reshape(size, size)
     return Confusion(kept.astype(np.int64), counts.astype(np.int64))

@@ -111,8 +111,13 @@ def mean_scores(
     return _compare(metrics, y, values, baseline, weight)
 
 
-def class_scores(y: Array, shares: Array, weight: Array) -> dict[str, tuple[float, float]]:
-    """Score predicted probabilities, each metric beside that of the classes' shares."""
+def class_scores(
+    y: Array, shares: Array, weight: Array, chosen: Array | None = None
+) -> dict[str, tuple[float, float]]:
+    """Score predicted probabilities, each metric beside that of the classes' shares.
+
+    `chosen` is the number of each row's predicted class, if a threshold decides between two.
+    """
     if shares.shape[1] == 1:
         shares = np.column_stack([1 - shares, shares])
     totals = np.bincount(y, weight, shares.shape[1])
@@ -121,7 +126,20 @@ def class_scores(y: Array, shares: Array, weight: Array) -> dict[str, tuple[floa
     )
     if len(totals) == np.count_nonzero(totals) == 2:
         scores["ROC AUC"] = _roc_auc(y, shares[:, 1], weight), 0.5
+    if chosen is not None:
+        scores["Accuracy"] = float(np.average(chosen == y, weights=weight)), scores["Accuracy"][1]
+        always = _detection(y, np.ones_like(y), weight)  # the best constant for these
+        scores |= {name: (value, always[name]) for name, value in _detection(y, chosen, weight).items()}
     return scores
+
+
+def _detection(y: Array, chosen: Array, weight: Array) -> dict[str, float]:
+    """How well the second class is found. A share of no rows is 0, as in scikit-learn."""
+    found = (weight * y * chosen).sum()
+    flagged = (weight * chosen).sum()
+    present = (weight * y).sum()
+    wholes = {"Precision": flagged, "Recall": present, "F1": (flagged + present) / 2}
+    return {name: float(found / whole) if whole else 0.0 for name, whole in wholes.items()}
 
 
 def _all_positive(values: Array) -> bool:

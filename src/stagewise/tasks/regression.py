@@ -22,6 +22,7 @@ from stagewise.runtime.arrays import Array
 from stagewise.runtime.peers import Peers
 from stagewise.storage.registry import record
 from stagewise.tasks.base import Calibration, Task, TaskSpec
+from stagewise.tasks.decisions import DecisionTable, actual_against_expected
 from stagewise.tasks.evaluation import Evaluation, bins_by_target, summarize
 from stagewise.tasks.metrics import Predicted, mean_scores, quantile_scores, score_each_target
 from stagewise.validation.inputs import check_choice, check_number, finite_numbers
@@ -78,6 +79,17 @@ class Regression(Task):
             return mean_scores(self.power, rows.y[target], middle, rows.weights, offset)
 
         return summarize(rows, score_each_target(rows, scores), bins_by_target(rows))
+
+    def decision_tables(self, evaluation: Evaluation, target_names: Sequence[str]) -> list[DecisionTable]:
+        """Actual against expected, for counts and amounts."""
+        if self.link != "log":
+            return []
+        return actual_against_expected(evaluation, self.output_names(target_names))
+
+    def baseline(self, has_offset: bool) -> str:
+        if has_offset and self.takes_exposure:
+            return "one flat rate, times each row's exposure"
+        return super().baseline(has_offset)
 
     def corrected(self, result: FitResult, weight: Array, self_stopped: bool, threads: int) -> FitResult:
         """Make quantiles hold on new rows, and a model that stopped itself match the training total."""

@@ -58,7 +58,7 @@ def command(
     )
     from stagewise.cli.tasks.ranking import with_query_column
     from stagewise.cli.tasks.survival import with_event_columns
-    from stagewise.inference.assessment import assess
+    from stagewise.inference.assessment import assess, task_of
 
     fitted, expected = load_predictor(model, offset, exposure)
     expected = with_event_columns(fitted, expected, event, upper, entry)
@@ -79,7 +79,9 @@ def command(
     *columns, hashes = map(joined, zip(*parts, strict=True))
     scored = assess(fitted, hashes, lambda: counted_rows(fitted, *columns))
     note(scored.about)
-    print_scores("Out of fold" if scored.out_of_fold else "Score", scored.evaluation, targets)
+    print_scores(
+        "Out of fold" if scored.out_of_fold else "Score", task_of(fitted), scored.evaluation, targets
+    )
 
 
 def joined(parts: Any) -> Any:

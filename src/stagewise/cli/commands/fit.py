@@ -78,6 +78,12 @@ def command(
     class_weight: Annotated[
         list[str] | None, _flag("LABEL=WEIGHT", "A class's weight, or the word balanced. Repeatable.")
     ] = None,
+    threshold: Annotated[
+        str | None,
+        _flag(
+            "P|SCORE", "Of two classes, predict the second above this probability; or a score, such as f1."
+        ),
+    ] = None,
     monotone: Annotated[
         list[str] | None, _flag("COLUMN=up|down", "Predictions only rise, or only fall, with it. Repeatable.")
     ] = None,
@@ -107,7 +113,7 @@ def command(
 ) -> None:
     """Fit the default model, or an additive one, to a table, and save it."""
     from stagewise.cli.roles import Roles
-    from stagewise.cli.settings import Settings
+    from stagewise.cli.settings import Settings, read_threshold
     from stagewise.cli.summary import describe, summarize
     from stagewise.cli.training import load_validation
     from stagewise.io.files import TableFile
@@ -120,6 +126,7 @@ def command(
             "An additive model is small, and fitted on one machine: not --compact or --scheduler."
         )
     plain["pairs"] = pairs
+    plain["threshold"] = read_threshold(threshold)
     plain |= {"k": cutoff, "gain": gain}
     settings = Settings(
         loss, quantile, class_weight, monotone, interactions, folds, bool(exposure), plain, additive

@@ -37,6 +37,9 @@ def command(
     explain: Annotated[
         bool, typer.Option("--explain", help="Add each column's Shapley value, on the link scale.")
     ] = False,
+    reasons: Annotated[
+        int, typer.Option(metavar="N", help="Add each row's N strongest reasons, in words.", min=0)
+    ] = 0,
     at: Annotated[
         list[str] | None,
         typer.Option(metavar="TIME,...", help="Survival: add the chance of no event by these times."),
@@ -44,8 +47,14 @@ def command(
     query: Query = None,
     offset: Offset = None,
     exposure: Exposure = None,
+    threads: Annotated[
+        int | None, typer.Option(metavar="N", help="By default, as in the fit.", min=1)
+    ] = None,
 ) -> None:
     """Write a prediction for each row of a table, in order."""
+    import pyarrow as pa
+
+    from stagewise.cli.answers import Explaining
     from stagewise.cli.expected import load_predictor
     from stagewise.cli.opening import open_for
     from stagewise.cli.tasks.ranking import column_to_rank_by, with_ranks
@@ -56,7 +65,11 @@ def command(
     if output is not None:
         check_format(output)
     fitted, expected = load_predictor(model, offset, exposure, load_to_predict)
-    answers = answers_for(fitted, expected, interval, explain, at)
+    if threads is not None:
+        pa.set_cpu_count(threads)
+        if hasattr(fitted, "n_jobs"):
+            fitted.n_jobs = threads
+    answers = answers_for(fitted, expected, interval, Explaining(explain, reasons), at)
     file = open_for(expected, data, options, keep_empty=True)
     check_output(output, model, *file.paths)
     carried = find_columns(file, keep)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from stagewise.cli.answers import Answers
+from stagewise.cli.answers import Answers, Explaining
 from stagewise.cli.applying import FeatureBatch
 from stagewise.cli.expected import Expected, Loaded
 from stagewise.cli.tasks.ranking import RankingAnswers
@@ -41,7 +41,7 @@ def with_event_columns(
 
 
 def answers_for(
-    model: Loaded, expected: Expected, coverage: float | None, explain: bool, at: list[str] | None
+    model: Loaded, expected: Expected, coverage: float | None, explain: Explaining, at: list[str] | None
 ) -> Answers:
     """The columns that `stagewise predict` writes for this kind of model."""
     if _is_survival(model):
@@ -60,7 +60,7 @@ class SurvivalAnswers(Answers):
         model: Loaded,
         expected: Expected,
         coverage: float | None,
-        explain: bool,
+        explain: Explaining,
         times: dict[str, float],
     ) -> None:
         if coverage is not None:
