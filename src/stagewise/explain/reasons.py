@@ -40,6 +40,12 @@ def _plain(cell: object) -> object:
     return None if isinstance(cell, float) and np.isnan(cell) else cell
 
 
+def strongest_columns(schema: Schema, importances: Array, count: int) -> list[tuple[str, float]]:
+    """The names and importances of up to `count` columns that have any, the largest first."""
+    order = np.argsort(-importances, kind="stable")[:count].tolist()
+    return [(schema.column(at).name, float(importances[at])) for at in order if importances[at]]
+
+
 def strongest_reasons(
     names: Sequence[str], cells: Array, values: Array, count: int
 ) -> list[list[str | None]]:

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Sequence
 from html import escape
 
-import numpy as np
-
+from stagewise.explain.reasons import strongest_columns
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.text import spell_number
 from stagewise.tables.schema import Schema
@@ -25,12 +24,9 @@ def summary_html(schema: Schema, evaluation: Evaluation | None, importances: Arr
                 for score in evaluation.scores[:_MOST_ROWS]
             ),
         )
-    strongest = [
-        at for at in np.argsort(-importances, kind="stable")[:_MOST_ROWS].tolist() if importances[at]
-    ]
+    strongest = strongest_columns(schema, importances, _MOST_ROWS)
     columns = _table(
-        ("Strongest columns", "Importance"),
-        ((schema.column(at).name, f"{importances[at]:.1%}") for at in strongest),
+        ("Strongest columns", "Importance"), ((name, f"{share:.1%}") for name, share in strongest)
     )
     items = "".join(f"<li>{escape(note)}</li>" for note in notes)
     # The classes keep MathJax from reading the text between two dollar signs as a formula.

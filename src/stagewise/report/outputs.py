@@ -77,6 +77,12 @@ class Outputs:
             picture(f"Residuals{which}. {_BARS}", partial(pictures.residuals, bins)),
         ]
 
+    def precision_recall(self, evaluation: Evaluation) -> Picture | None:
+        """The curves of the rare classes, if there are any."""
+        curves = self.model.task_.alert_curves(evaluation, self.targets)
+        caption = "Precision against recall, as more rows are flagged. A dashed line is flagging at random."
+        return picture(caption, partial(pictures.precision_recall, curves)) if curves else None
+
     def coverage(self, evaluation: Evaluation) -> list[tuple[float, float]]:
         """Each quantile, and the share of targets at or below its prediction."""
         return list(zip(self.quantiles, evaluation.coverage, strict=False))

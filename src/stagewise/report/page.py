@@ -7,6 +7,7 @@ from typing import Any
 
 import stagewise
 from stagewise.estimators.base import TableEstimator
+from stagewise.explain.reasons import strongest_columns
 from stagewise.export.support import check_table_model
 from stagewise.inference.source import noted, source_of
 from stagewise.report import pictures
@@ -29,6 +30,7 @@ from stagewise.tasks.prediction_bins import MIN_ROWS
 from stagewise.tasks.ranking import Ranking
 from stagewise.tasks.survival.task import Survival
 
+_NAMED_COLUMNS = 3  # in one sentence
 _OUTPUTS: dict[type[Task], type[Outputs]] = {Survival: SurvivalOutputs, Ranking: RankingOutputs}
 """For the tasks whose pictures are not those of numbers or classes."""
 
@@ -99,6 +101,9 @@ def _content(model: TableEstimator, table: Table | None, targets: list[str]) -> 
         "table": table,
         "leaks": leak_notices(model, table),
         "scored": scored,
+        "strongest": strongest_columns(model.schema_, model.feature_importances_, _NAMED_COLUMNS),
+        "rule": model.task_.decision_rule(),
+        "baseline": model.task_.baseline(model.uses_offset_ or bool(model.offset_columns_)),
         **({} if scored is None else _scores(outputs, scored.evaluation)),
         "criterion": pictures.criterion(model),
         "too_few": too_few,
@@ -122,4 +127,6 @@ def _scores(outputs: Outputs, evaluation: Evaluation) -> dict[str, Any]:
         "truth": outputs.against_truth(evaluation),
         "confusion": outputs.confusion(evaluation),
         "coverage": outputs.coverage(evaluation),
+        "decisions": outputs.model.task_.decision_tables(evaluation, outputs.targets),
+        "precision_recall": outputs.precision_recall(evaluation),
     }

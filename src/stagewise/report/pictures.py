@@ -18,6 +18,7 @@ from stagewise.runtime.arrays import Array
 from stagewise.runtime.extras import require
 from stagewise.runtime.text import shortened
 from stagewise.tables.values import spell
+from stagewise.tasks.decisions import AlertCurve
 from stagewise.tasks.prediction_bins import PredictionBins
 
 COLORS = ("#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b")
@@ -147,6 +148,17 @@ def calibration(lines: list[PredictionBins], ax: Axes) -> None:
         top = max(top, points.predicted.max(), points.actual.max())
     ax.plot([0, top], [0, top], color="0.5", linestyle="--", linewidth=1)
     ax.set(xlabel="predicted probability", ylabel="observed share")
+
+
+def precision_recall(curves: list[AlertCurve], ax: Axes) -> None:
+    """A line for each class, over its share of the rows."""
+    lines = []
+    for curve in curves:
+        lines += ax.plot(curve.recall, curve.precision, marker=".", markersize=3)
+        ax.axhline(curve.share, color=lines[-1].get_color(), linestyle="--", linewidth=1)
+    ax.set(xlabel="recall", ylabel="precision", xlim=(0, 1))
+    ax.set_ylim(bottom=0)
+    ax.legend(lines, [label(curve.name) for curve in curves], loc="upper right")
 
 
 def effect(found: Effect, measure: str, ends: Array, ax: Axes) -> None:

@@ -19,6 +19,8 @@ from stagewise.tasks.evaluation import Evaluation
 from stagewise.tasks.metrics import Predicted
 from stagewise.validation.targets import read_target
 
+_SCALES = {"log": "on the log scale", "logit": "in log-odds", "softmax": "in log-odds between classes"}
+
 
 class Calibration(Protocol):
     """What a task learns from out-of-fold scores, beside the model. It is saved with it."""
@@ -79,6 +81,11 @@ class Task(ABC):
     def takes_exposure(self) -> bool:
         """Whether predictions are rates, which an exposure multiplies."""
         return False
+
+    @property
+    def score_scale(self) -> str:
+        """What the scores are measured in, as words that follow a number."""
+        return _SCALES.get(self.link, "in the units of the prediction")
 
     def difference(self, earlier: "Task") -> str | None:
         """In words, what keeps a fit of this task from continuing one of the `earlier`; None if nothing."""

@@ -73,6 +73,9 @@ class Ranking(Task):
             )
         return summarize(rows, scores, bins_by_target(rows))
 
+    def baseline(self, has_offset: bool) -> str:
+        return "a random order of each query"
+
     def calibrate(self, result: FitResult, threads: int) -> None:
         return None
 

@@ -118,6 +118,9 @@ class Survival(Task):
             groups = risk_groups(rows.y, risk, weight, self.curves)
         return SurvivalEvaluation(len(risk), rows.weight is not None, scores, [], np.empty(0), None, groups)
 
+    def baseline(self, has_offset: bool) -> str:
+        return "one survival curve for all rows, estimated from those rows"
+
     def corrected(self, result: FitResult, weight: Array, self_stopped: bool, threads: int) -> FitResult:
         """Cox's loss leaves each fold's scores at a level of their own. Move them to the final model's."""
         folds = result.folds
