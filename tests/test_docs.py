@@ -20,7 +20,7 @@ def test_samples_run_in_order(page, tmp_path, monkeypatch):
     names = {"__name__": "sample"}
     for sample in samples(page):
         exec(compile(sample, str(page), "exec"), names)
-    assert "sw" in names or "theory" in names
+    assert names.keys() & {"sw", "theory", "record"}
 
 
 def test_links_lead_to_files():

@@ -90,7 +90,10 @@ def test_a_damaged_file_is_refused_or_harmless(model, tmp_path):
     short(model).fit(X, target(model)).save(tmp_path / "model")
     (content, arrays), refused = read_archive(tmp_path / "model"), 0
     for at, array in enumerate(arrays):
-        changes = [array[:-1]] + ([array + 30_000, array - 30_000] if array.dtype.kind == "i" else [])
+        changes = [array[:-1]]
+        if array.dtype.kind in "iu":
+            far = array.dtype.type(min(30_000, np.iinfo(array.dtype).max // 2))
+            changes += [array + far, array - far]
         for changed in changes:
             write_archive(tmp_path / "damaged", content, [*arrays[:at], changed, *arrays[at + 1 :]])
             try:

@@ -57,6 +57,6 @@ def test_a_single_rise_is_not_repeated_in_the_new_year(monkeypatch, years, membe
 
 def test_a_true_season_is_repeated():
     X, later = daily(2)
-    wave, truth = (20 * np.cos(table.day.dt.dayofyear.to_numpy() / 58.1) for table in (X, later))
+    wave, truth = (20 * np.cos(table.day.dt.day_of_year.to_numpy() / 58.1) for table in (X, later))
     model = sw.StagewiseRegressor().fit(X, wave + np.random.default_rng(0).normal(0, 2, len(X)))
     assert model.predict(later) == pytest.approx(truth, abs=6)

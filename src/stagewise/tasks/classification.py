@@ -190,8 +190,9 @@ class Labels(Classification):
     def evaluate(self, rows: Predicted) -> Evaluation:
         return summarize(rows, self._scores(rows), bins_by_target(rows))
 
-    def calibrate(self, result: FitResult, threads: int) -> None:
-        """Labels have no sets."""
+    def calibrate(self, result: FitResult, threads: int) -> Calibration:
+        """Labels have no sets, so this only records that rows were held out."""
+        return SetCalibration(())
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,11 @@ class AveragedBlock:
             first, second = block.axes
             return Surface(first, second, self.effect.reshape(-1, first.size, second.size))
         if block.knots is not None:
-            return Curve(block.features[0], block.knots, self.effect)
+            values = self.effect.copy()
+            if block.direction:  # sums of parts can break the order in the last digit
+                rising = block.direction * values[:, :-1]
+                values[:, :-1] = block.direction * np.maximum.accumulate(rising, axis=1)
+            return Curve(block.features[0], block.knots, values)
         return LevelEffects(block.features[0], self.effect)
 
 
