@@ -2,47 +2,30 @@
 
 import numpy as np
 
-from stagewise.estimators.base import TableEstimator
-from stagewise.report.rows import Table
 from stagewise.runtime.arrays import Array
+from stagewise.tasks.base import Task
 
-_ROWS = 20_000  # a sample bounds the time, and shows a leak as plainly as the whole table
 _LEAST_ROWS = 30  # on fewer, chance alone can explain nearly everything
-_COLUMNS = 10  # a leaking column is among the model's strongest
 _OUTPUTS = 20  # targets or classes tested, to bound the time
 # Shares of the variation explained. A cell that straddles two classes costs more than one on a smooth trend.
 _OF_NUMBERS = 0.97
 _OF_CLASSES = 0.9
-_DOMINANT = 0.95  # of the importance: the other columns then hardly matter
-_ADVICE = "Check that it is known at the time of prediction, and is not derived from the target."
 
 
-def leak_notices(model: TableEstimator, table: Table | None) -> list[str]:
-    """Test the strongest columns, each alone. Without targets, only the importances can raise a doubt."""
-    schema = model.schema_
-    importances = model.feature_importances_
-    strongest = np.argsort(-importances, kind="stable")[:_COLUMNS].tolist()
-    if table is None or table.y is None or table.y.shape[1] < _LEAST_ROWS:
-        if schema.width == 1 or (share := importances[strongest[0]]) < _DOMINANT:
-            return []
-        return [f"Column “{schema.columns[strongest[0]].name}” has {share:.1%} of the importance. {_ADVICE}"]
-    rows = table.sample(_ROWS)
-    classifier = model.task_.discrete
+def leaking_shares(columns: Array, is_category: Array, y: Array, task: Task) -> Array:
+    """The share of a target's variation that each of some columns explains alone; 0 unless it is nearly all.
+
+    `columns` has shape (columns, rows), and the encoded targets `y` (targets, rows).
+    """
+    if y.shape[1] < _LEAST_ROWS:
+        return np.zeros(len(columns))
     targets = [
-        _indicators(y) if classifier else np.array([_scaled(y), _ranks(y)])
-        for y in model.task_.outcomes(table.y)[:_OUTPUTS, rows]
+        _indicators(outcome) if task.discrete else np.array([_scaled(outcome), _ranks(outcome)])
+        for outcome in task.outcomes(y)[:_OUTPUTS]
     ]
-    notices = []
-    for position in strongest:
-        feature = schema.first_features[position]
-        cells = _cells(table.feature(feature, rows), bool(schema.level_counts[feature]))
-        share = max(_explained(cells, target, pooled=classifier) for target in targets)
-        if share >= (_OF_CLASSES if classifier else _OF_NUMBERS):
-            notices.append(
-                f"Column “{schema.columns[position].name}” all but gives the target away: alone, it explains "
-                f"{share:.1%} of the variation in {'the' if len(table.y) == 1 else 'one'} target. {_ADVICE}"
-            )
-    return notices
+    cells = map(_cells, columns, is_category)
+    shares = np.array([max(_explained(own, one, task.discrete) for one in targets) for own in cells])
+    return shares * (shares >= (_OF_CLASSES if task.discrete else _OF_NUMBERS))
 
 
 def _ranks(values: Array) -> Array:

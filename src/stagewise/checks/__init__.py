@@ -1,0 +1,1 @@
+"""What a model says of itself and of new rows: findings, importances, warnings and drift."""

@@ -1,0 +1,117 @@
+"""Warning of new rows that are unlike the training rows."""
+
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+from scipy.special import rel_entr
+
+from stagewise.checks.glance import GLANCE, looks_unusual
+from stagewise.checks.profile import FAR_HIGH, FAR_LOW, HIGH, LOW, TableProfile, watched_features
+from stagewise.checks.warning import DataWarning
+from stagewise.runtime.arrays import Array
+from stagewise.tables.schema import Schema
+
+_GLANCED_ROWS = 128  # they miss a fault in a twentieth of the rows once in 700 calls
+# The shares of a call's rows that raise an alarm.
+_NOVEL_SHARE = 0.05  # far outside the range, or missing where the fit had no gaps
+_OUTSIDE_SHARE = 0.5
+_EXCESS_MISSING = 0.25  # beyond the share in the fit
+_SURPRISE = 14  # minus the log of the chance of so many missing rows: about one in a million
+_LEAST_CHANCE = 0.02  # of an unseen level or a gap, whatever the fit saw; so that it takes four rows
+_LEAST_OUTSIDE = 4  # rows
+_MOST_NAMED = 10  # columns in one message
+_PACKAGE = str(Path(__file__).parents[1])
+
+
+class Monitor:
+    """Compares encoded rows with a profile."""
+
+    def __init__(self, profile: TableProfile, schema: Schema) -> None:
+        self.profile = profile
+        self.schema = schema
+        self.features, self._blanks = watched_features(schema, profile.positions)
+        self.columns = [schema.column(position) for position in profile.positions.tolist()]
+        has_levels = np.array([one.kind == "category" and one.text is None for one in self.columns], bool)
+        self._has_levels = has_levels
+        self._never_missing = (profile.missing == 0) & ~has_levels
+        self._missing_chance = np.clip(profile.missing, _LEAST_CHANCE, 1 - _LEAST_CHANCE)
+        self.glance = self._glance_table()
+
+    def _glance_table(self) -> Array:
+        """Looser tests than those of `message`, so that a sample of the rows will do."""
+        table = np.empty(len(self.features), GLANCE)
+        table["feature"] = self.features
+        table["blank"] = self._blanks
+        table["low"] = self.profile.limits[:, LOW]
+        table["high"] = self.profile.limits[:, HIGH]
+        table["missing_share"] = np.where(self._never_missing, 0, self.profile.missing + _EXCESS_MISSING / 2)
+        needed = np.minimum(_SURPRISE / -np.log(self._missing_chance), _GLANCED_ROWS / 4)
+        table["missing_rows"] = np.where(self._never_missing, 1, needed)
+        return table
+
+    def values(self, X: Array, at: int) -> Array:
+        """The values in X of the profile's column number `at`, with NaN for the missing."""
+        values = X[:, self.features[at]].astype(np.float64)
+        values[values == self._blanks[at]] = np.nan
+        return values
+
+    def check(self, X: Array) -> None:
+        """Raise one `DataWarning` if some columns of a dense matrix are unlike those of the fit."""
+        sample = X
+        if len(X) > _GLANCED_ROWS:
+            sample = X[(_SPREAD * len(X)).astype(np.intp)]
+        if looks_unusual(self.glance, np.array(sample, np.float64, order="C")):
+            if message := self.message(self.count(X), len(X)):
+                warnings.warn(message, DataWarning, stacklevel=_level_of_caller())
+
+    def count(self, X: Array) -> Array:
+        """For each column, the rows that are missing, outside its range and far outside. Batches add up."""
+        counts = np.zeros((len(self.features), 3), np.int64)
+        for at, limits in enumerate(self.profile.limits):
+            values = self.values(X, at)
+            outside = (values < limits[LOW]) | (values > limits[HIGH])
+            far = (values < limits[FAR_LOW]) | (values > limits[FAR_HIGH])
+            counts[at] = [np.count_nonzero(mask) for mask in (np.isnan(values), outside, far)]
+        return counts
+
+    def message(self, counts: Array, rows: int) -> str:
+        """What to say of so many rows with these counts; nothing if they are like the training rows."""
+        if not rows:
+            return ""
+        missing, outside, far = counts.T / rows
+        is_missing = self._is_newly_missing(missing, rows)
+        is_outside = (far >= _NOVEL_SHARE) | ((outside >= _OUTSIDE_SHARE) & (counts[:, 1] >= _LEAST_OUTSIDE))
+        clauses = []
+        for at in np.flatnonzero(is_missing | is_outside).tolist():
+            faults = []
+            if is_missing[at]:
+                state = "has unseen levels or is missing" if self._has_levels[at] else "is missing"
+                faults.append(f"{state} in {missing[at]:.0%} of rows ({self.profile.missing[at]:.0%} in the fit)")
+            if is_outside[at]:
+                faults.append(f"is far outside its training range in {outside[at]:.0%} of rows")
+            clauses.append(f"column {self.columns[at].name!r} {' and '.join(faults)}")
+        if len(clauses) > _MOST_NAMED:
+            clauses[_MOST_NAMED:] = [f"and so for {len(clauses) - _MOST_NAMED:,} more column(s)"]
+        return f"Predictions may be unreliable: {'; '.join(clauses)}." if clauses else ""
+
+    def _is_newly_missing(self, shares: Array, rows: int) -> Array:
+        chance = self._missing_chance
+        surprise = rows * (rel_entr(shares, chance) + rel_entr(1 - shares, 1 - chance))  # Chernoff's bound
+        more_often = (shares >= self.profile.missing + _EXCESS_MISSING) & (surprise >= _SURPRISE)
+        return more_often | (self._never_missing & (shares >= _NOVEL_SHARE))
+
+
+# Multiples of the golden ratio spread evenly, and fall in step with no period of the rows.
+_SPREAD = np.sort(np.arange(_GLANCED_ROWS) * (5**0.5 - 1) / 2 % 1)
+
+
+def _level_of_caller() -> int:
+    """The `stacklevel` of the first frame outside this package, for the function that calls this one."""
+    level = 1
+    frame = sys._getframe(1)
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+        level += 1
+    return level
