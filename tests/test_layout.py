@@ -10,9 +10,9 @@ import stagewise
 
 ROOT = Path(stagewise.__file__).parent
 LAYERS = """
-    cli report export estimators inference fitting temporal distributed blend additive gradient classic
-    smoothing explain features tasks calibration boosting models validation learners losses io tables theory
-    storage runtime
+    cli report export estimators inference fitting checks temporal distributed blend additive gradient
+    classic smoothing explain features tasks calibration boosting models validation learners losses io tables
+    theory storage runtime
 """.split()
 
 

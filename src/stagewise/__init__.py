@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from stagewise import mlflow as mlflow
     from stagewise import theory as theory
+    from stagewise.checks.warning import DataWarning as DataWarning
     from stagewise.estimators.adaboost import AdaBoostClassifier as AdaBoostClassifier
     from stagewise.estimators.adaboost import AdaBoostRegressor as AdaBoostRegressor
     from stagewise.estimators.additive import AdditiveClassifier as AdditiveClassifier
@@ -56,7 +57,7 @@ _ESTIMATORS = {
 }
 _HOMES = {name: f"estimators.{module}" for name, module in _ESTIMATORS.items()}
 _HOMES |= {"to_onnx": "export.onnx", "write_report": "report.page"}
-_HOMES |= {"concordance_index": "tasks.survival.metrics"}
+_HOMES |= {"concordance_index": "tasks.survival.metrics", "DataWarning": "checks.warning"}
 _MODULES = {"theory": "theory", "plots": "report.plots", "mlflow": "mlflow"}
 
 __all__ = [*_HOMES, "theory"]

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from stagewise.blend.confidence import evidence_factor
+from stagewise.blend.held_out import held_out_models
 from stagewise.blend.members import MEMBERS, MEMBERS_FOR_MANY_OUTPUTS, MEMBERS_ON_WORDS, MINOR_MEMBERS
 from stagewise.blend.members.base import BlendSettings, MemberFit
 from stagewise.blend.members.kernel import KernelMember
@@ -54,6 +55,7 @@ def fit_blend(
     derived = features.derived
     model = Model(derived.width, dataset.base, components, derived if derived.parents else None, floor)
     constant = dataset.start_scores_at(folds.rows)
+    scores = constant + factor * (scores - constant)
     importances = next(iter(fits.values())).importances
     assert importances is not None
     if ON_WORDS in fits:  # these trees add to the first member, and do not replace it
@@ -61,11 +63,12 @@ def fit_blend(
     return FitResult(
         model,
         folds,
-        model.floored(constant + factor * (scores - constant)),
+        model.floored(scores),
         derived.credit(importances.mean(axis=0)),
         _summaries(folds, fits, weights),
         {name: fit.history[1:] for name, fit in fits.items() if folds.total},
         notes,
+        held_out_models(features, fits.values(), factor * weights, scores),
     )
 
 

@@ -45,6 +45,7 @@ def fit_each_target(
         members,
         history,
         tuple(dict.fromkeys(note for result in results for note in result.notes)),
+        tuple(models for result in results for models in result.held_out_models),
     )
 
 

@@ -65,6 +65,8 @@ class FoldFit(Generic[Fitted]):
     rounds: int
     history: Array
     scores: Array
+    on_folds: Fitted | None = None
+    """The folds' own model, if `model` is that of a later fit to all rows."""
 
     @property
     def best(self) -> float:
@@ -83,7 +85,7 @@ def fit_folds(
     if not folds.holds_training_rows or control.halted:
         return fit
     refit = boost_folds(REFIT, booster, Folds.of_all_rows(folds.dataset), Schedule(fit.rounds), control)
-    return replace(fit, model=refit.model)
+    return replace(fit, model=refit.model, on_folds=fit.model)
 
 
 def boost_folds(

@@ -1,8 +1,11 @@
 """What a fit to a table reports."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from stagewise.boosting.folds import Folds
+from stagewise.models.component import Component
+from stagewise.models.derived import DerivedFeatures
 from stagewise.models.model import Model
 from stagewise.runtime.arrays import Array
 from stagewise.storage.registry import record
@@ -20,6 +23,30 @@ class MemberSummary:
 
 
 @dataclass(frozen=True)
+class FoldModel:
+    """Components that were fitted without one fold's held-out rows, and what those components see.
+
+    `statistics` are the fold's values of the `derived` target statistics, and `text_scores` those of the
+    `text_features`. Both have a column for each of the dataset's rows.
+    """
+
+    weights: Mapping[Component, float]
+    derived: DerivedFeatures
+    statistics: Array
+    text_features: Array | None = None
+    text_scores: Array | None = None
+
+
+@dataclass(frozen=True)
+class HeldOutModels:
+    """For each of the `folds`, the models whose sum gave its held-out rows their `scores`."""
+
+    folds: Folds
+    scores: Array
+    by_fold: Sequence[Sequence[FoldModel]]
+
+
+@dataclass(frozen=True)
 class FitResult:
     """`scores` are those of the folds' held-out rows, and `importances` are by feature."""
 
@@ -30,6 +57,8 @@ class FitResult:
     members: list[MemberSummary]
     history: dict[str, Array]
     notes: tuple[str, ...] = ()
+    held_out_models: tuple[HeldOutModels, ...] = ()
+    """One, or one for each target that has a model of its own. Empty if no rows were held out."""
 
     @property
     def rounds(self) -> int:

@@ -34,7 +34,7 @@ def drift_table(monitor: Monitor, importances: Array, batches: Iterable[Matrix])
     shift = _shifts(profile, counts / rows, rows)
     importance = importances[profile.positions]
     table = {
-        "column": pa.array([column.name for column in monitor.columns], pa.string()),
+        "column": pa.array(monitor.names, pa.string()),
         "score": shift * importance,
         "shift": shift,
         "importance": importance,

@@ -106,7 +106,9 @@ def _date_columns(schema: Schema) -> list[str]:
     names = [column.name for column in schema.special.values() if column.kind == "datetime"]
     if not names:
         return []
-    return [f"{_subject(names)} read as {'a date' if len(names) == 1 else 'dates'}, with the calendar's parts."]
+    return [
+        f"{_subject(names)} read as {'a date' if len(names) == 1 else 'dates'}, with the calendar's parts."
+    ]
 
 
 def _subject(names: list[str]) -> str:

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stagewise.boosting.dataset import Dataset
 from stagewise.boosting.folds import Folds
 from stagewise.boosting.results import FitResult, FoldModel, HeldOutModels
 from stagewise.boosting.row_numbers import RowNumbers
 from stagewise.learners.matrices import Matrix, is_sparse
 from stagewise.losses.base import RowInfo
+from stagewise.models.model import Model
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.blas import serial_blas
 from stagewise.runtime.hashing import uniforms
@@ -62,6 +64,7 @@ def _shares(models: HeldOutModels, groups: list[Array], gains: Array, schema: Sc
 class _Sample:
     """Some rows of all workers. `positions` are those of this worker's."""
 
+    dataset: Dataset
     table: RowNumbers
     positions: Array
 
@@ -73,7 +76,8 @@ class _Sample:
         """For each row of the sample, its row of `values` if it is among the `positions`, or else zeros."""
         own = np.zeros((len(self.positions), *values.shape[1:]))
         own[np.searchsorted(self.positions, positions)] = values
-        return RowNumbers(self.table.numbers[self.positions], self.table.peers).gather(own, np.arange(len(own)))
+        numbers = RowNumbers(self.table.numbers[self.positions], self.table.peers)
+        return numbers.gather(own, np.arange(len(own)))
 
 
 def _loss_rises(models: HeldOutModels, masks: Array, threads: int) -> Array:
@@ -88,7 +92,7 @@ def _loss_rises(models: HeldOutModels, masks: Array, threads: int) -> Array:
     picked = draws <= np.maximum(chances, least)  # at least one group
     # Donors come from the whole table, since one fold of later rows hardly varies in time.
     donors = dataset.rows.sample(size, _SEED + 1)
-    sample = _Sample(RowNumbers(dataset.keys, dataset.peers), np.union1d(folds.rows[picked], donors))
+    sample = _Sample(dataset, RowNumbers(dataset.keys, dataset.peers), np.union1d(folds.rows[picked], donors))
     X = sample.gather(dataset.X)
     info = dataset.row_info(sample.table, sample.positions)
     donors = np.flatnonzero(sample.scatter(donors, np.ones(len(donors))))
@@ -139,13 +143,18 @@ def _score_changes(
         X = X.copy()
         X[:, model.text_features] = sample.gather(model.text_scores.T)
     statistics = sample.gather(model.statistics.T) if model.derived.statistics else None
+    width = model.derived.width + len(model.derived.parents)
+    base = np.zeros(sample.dataset.outputs)
+    weighted = [(Model(width, base, (one,)), weight) for one, weight in model.weights.items()]
     nothing = np.zeros((1, masks.shape[1]), bool)
     scores = []
     for some in _batches(np.vstack([nothing, masks]), len(rows), X):
         features = _mixed(X[rows], X[donors], some)
         if model.derived.parents:
-            features = model.derived.extend(features, _mixed_statistics(model, statistics, rows, donors, some))
-        scores.append(model.raw(features, threads))
+            features = model.derived.extend(
+                features, _mixed_statistics(model, statistics, rows, donors, some)
+            )
+        scores.append(sum(weight * one.raw(features, threads) for one, weight in weighted))
     by_mask = np.array(np.split(np.hstack(scores), len(masks) + 1, axis=1))
     return by_mask[1:] - by_mask[0]
 

@@ -2,18 +2,24 @@
 
 import sys
 import warnings
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from scipy.special import rel_entr
 
 from stagewise.checks.glance import GLANCE, looks_unusual
-from stagewise.checks.profile import FAR_HIGH, FAR_LOW, HIGH, LOW, TableProfile, watched_features
+from stagewise.checks.profile import BLANK_TEXT, FAR_HIGH, FAR_LOW, HIGH, LOW, TableProfile, watched_features
 from stagewise.checks.warning import DataWarning
-from stagewise.runtime.arrays import Array
+from stagewise.runtime.arrays import Array, expect, expect_within
+from stagewise.runtime.records import Cached
+from stagewise.storage.registry import record
 from stagewise.tables.schema import Schema
 
 _GLANCED_ROWS = 128  # they miss a fault in a twentieth of the rows once in 700 calls
+# Multiples of the golden ratio spread evenly, and fall in step with no period of the rows.
+_SPREAD = np.sort(np.arange(_GLANCED_ROWS) * (5**0.5 - 1) / 2 % 1)
 # The shares of a call's rows that raise an alarm.
 _NOVEL_SHARE = 0.05  # far outside the range, or missing where the fit had no gaps
 _OUTSIDE_SHARE = 0.5
@@ -25,21 +31,48 @@ _MOST_NAMED = 10  # columns in one message
 _PACKAGE = str(Path(__file__).parents[1])
 
 
-class Monitor:
-    """Compares encoded rows with a profile."""
+@record("monitor", "profile features names kinds")
+@dataclass(frozen=True, eq=False)
+class Monitor(Cached):
+    """Compares encoded rows with a `profile`. The other fields have an entry for each of its columns."""
 
-    def __init__(self, profile: TableProfile, schema: Schema) -> None:
-        self.profile = profile
-        self.schema = schema
-        self.features, self._blanks = watched_features(schema, profile.positions)
-        self.columns = [schema.column(position) for position in profile.positions.tolist()]
-        has_levels = np.array([one.kind == "category" and one.text is None for one in self.columns], bool)
-        self._has_levels = has_levels
-        self._never_missing = (profile.missing == 0) & ~has_levels
-        self._missing_chance = np.clip(profile.missing, _LEAST_CHANCE, 1 - _LEAST_CHANCE)
-        self.glance = self._glance_table()
+    profile: TableProfile
+    features: Array
+    names: tuple[str, ...]
+    kinds: tuple[str, ...]
+    """Those of `Column`, or "text"."""
 
-    def _glance_table(self) -> Array:
+    @classmethod
+    def of(cls, profile: TableProfile, schema: Schema) -> "Monitor":
+        columns = [schema.column(position) for position in profile.positions.tolist()]
+        names = tuple(column.name for column in columns)
+        kinds = tuple(column.kind if column.text is None else "text" for column in columns)
+        return cls(profile, watched_features(schema, profile.positions), names, kinds)
+
+    def check_schema(self, schema: Schema) -> None:
+        """Raise a ValueError unless it describes columns of this schema. A damaged file's may not."""
+        expect_within(self.profile.positions, "a summarized column", 0, schema.width)
+        right = Monitor.of(self.profile, schema)
+        if self.kinds != right.kinds or self.names != right.names:
+            raise ValueError("the summaries of the training rows do not match the columns")
+        expect(self.features, "the summarized features", np.int64, len(self.kinds))
+        expect_within(self.features, "a summarized feature", 0, len(schema.sources))
+
+    @cached_property
+    def _blanks(self) -> Array:
+        return np.where([kind == "text" for kind in self.kinds], BLANK_TEXT, np.nan)
+
+    @cached_property
+    def _never_missing(self) -> Array:
+        """A mask of the columns for which one gap is news. A category's could be just a new level."""
+        return (self.profile.missing == 0) & np.array([kind != "category" for kind in self.kinds], bool)
+
+    @cached_property
+    def _missing_chance(self) -> Array:
+        return np.clip(self.profile.missing, _LEAST_CHANCE, 1 - _LEAST_CHANCE)
+
+    @cached_property
+    def glance(self) -> Array:
         """Looser tests than those of `message`, so that a sample of the rows will do."""
         table = np.empty(len(self.features), GLANCE)
         table["feature"] = self.features
@@ -87,11 +120,12 @@ class Monitor:
         for at in np.flatnonzero(is_missing | is_outside).tolist():
             faults = []
             if is_missing[at]:
-                state = "has unseen levels or is missing" if self._has_levels[at] else "is missing"
-                faults.append(f"{state} in {missing[at]:.0%} of rows ({self.profile.missing[at]:.0%} in the fit)")
+                state = "has unseen levels or is missing" if self.kinds[at] == "category" else "is missing"
+                before = self.profile.missing[at]
+                faults.append(f"{state} in {missing[at]:.0%} of rows ({before:.0%} in the fit)")
             if is_outside[at]:
                 faults.append(f"is far outside its training range in {outside[at]:.0%} of rows")
-            clauses.append(f"column {self.columns[at].name!r} {' and '.join(faults)}")
+            clauses.append(f"column {self.names[at]!r} {' and '.join(faults)}")
         if len(clauses) > _MOST_NAMED:
             clauses[_MOST_NAMED:] = [f"and so for {len(clauses) - _MOST_NAMED:,} more column(s)"]
         return f"Predictions may be unreliable: {'; '.join(clauses)}." if clauses else ""
@@ -101,10 +135,6 @@ class Monitor:
         surprise = rows * (rel_entr(shares, chance) + rel_entr(1 - shares, 1 - chance))  # Chernoff's bound
         more_often = (shares >= self.profile.missing + _EXCESS_MISSING) & (surprise >= _SURPRISE)
         return more_often | (self._never_missing & (shares >= _NOVEL_SHARE))
-
-
-# Multiples of the golden ratio spread evenly, and fall in step with no period of the rows.
-_SPREAD = np.sort(np.arange(_GLANCED_ROWS) * (5**0.5 - 1) / 2 % 1)
 
 
 def _level_of_caller() -> int:

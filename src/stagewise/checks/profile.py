@@ -8,7 +8,7 @@ import numpy as np
 from stagewise.checks.sample import TrainingSample
 from stagewise.learners.kernels.summaries import GROUP_ROWS, summary_limits, summary_quantiles
 from stagewise.learners.matrices import is_sparse
-from stagewise.runtime.arrays import Array, expect, expect_within
+from stagewise.runtime.arrays import Array, expect
 from stagewise.storage.registry import record
 from stagewise.tables.columns import Column
 from stagewise.tables.schema import Schema
@@ -16,6 +16,8 @@ from stagewise.tables.schema import Schema
 TYPICAL_VALUES = 16
 BINS = 2 * TYPICAL_VALUES + 2
 """Below, at and between the typical values, above them and, last, missing."""
+BLANK_TEXT = 0
+"""The length of a missing text."""
 FAR_LOW, LOW, HIGH, FAR_HIGH = range(4)
 _LEAST_ROWS = 20  # fewer say little of what is usual
 _MOST_COLUMNS = 256  # the most important; bounds the time and the file
@@ -50,10 +52,6 @@ class TableProfile:
         expect(self.typical, "the typical values", np.float64, len(self.positions), TYPICAL_VALUES)
         expect(self.shares, "the shares of values", np.float32, len(self.positions), BINS)
 
-    def check(self, schema: Schema) -> None:
-        """Raise a ValueError unless it describes columns of this schema. A damaged file's may not."""
-        expect_within(self.positions, "a summarized column", 0, schema.width)
-
     @property
     def missing(self) -> Array:
         """Each column's share of missing values and, for a category, of levels that the model lacks."""
@@ -66,13 +64,10 @@ class TableProfile:
         return TableProfile(self.rows, *(array[kept] for array in arrays))
 
 
-def watched_features(schema: Schema, positions: Array) -> tuple[Array, Array]:
-    """The feature that stands for each column, and any value of it that means missing, as NaN does.
-
-    For a date it is the instant. For a text it is the length, which is 0 if the text is missing.
-    """
+def watched_features(schema: Schema, positions: Array) -> Array:
+    """The feature that stands for each column. For a date it is the instant, and for a text the length."""
     is_text = np.array([schema.column(position).text is not None for position in positions.tolist()], bool)
-    return schema.first_features[positions] + is_text, np.where(is_text, 0, np.nan)
+    return (schema.first_features[positions] + is_text).astype(np.int64)
 
 
 def bin_counts(values: Array, typical: Array) -> Array:
@@ -92,9 +87,10 @@ def profile_table(
         return None
     used = np.unique(schema.sources[used_features])
     positions = np.sort(used[np.argsort(-importances[used], kind="stable")[:_MOST_COLUMNS]]).astype(np.int64)
-    features, blanks = watched_features(schema, positions)
+    features = watched_features(schema, positions)
     columns = sample.columns(features)
-    columns[columns == blanks[:, None]] = np.nan
+    is_text = features != schema.first_features[positions]
+    columns[is_text[:, None] & (columns == BLANK_TEXT)] = np.nan
     columns.sort(axis=1)
     identifiers = sample.identifiers()
     limits = np.tile(_NO_LIMITS, (len(positions), 1))

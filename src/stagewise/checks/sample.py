@@ -38,7 +38,9 @@ class TrainingSample:
     def identifiers(self) -> list[int]:
         """The features that surely are ids, and not measurements that merely seldom repeat."""
         dataset = self.dataset
-        return [at for at in dataset.identifiers if dataset.level_counts[at] or _is_counted_off(self.X[:, at])]
+        return [
+            at for at in dataset.identifiers if dataset.level_counts[at] or _is_counted_off(self.X[:, at])
+        ]
 
 
 def _is_counted_off(column: Array) -> bool:

@@ -14,6 +14,7 @@ from stagewise.checks.profile import HIGH, LOW, TYPICAL_VALUES
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.hashing import uniforms
 from stagewise.tables.calendar import calendar_features
+from stagewise.tables.schema import Schema
 
 _FAMILIAR_MISSING = 0.02  # of the training rows; with more, the held-out errors speak for such rows too
 # Sixteen quantiles miss the tails, and columns that are replaced together lose their correlation.
@@ -23,7 +24,15 @@ Centres = Callable[[Array, Array], Array]
 """The predictions, of shape (targets, rows), for new features of the rows at some positions."""
 
 
-def widened(monitor: Monitor, X: Array, centre: Array, bounds: Array, coverage: float, predict: Centres) -> Array:
+def widened(
+    monitor: Monitor,
+    schema: Schema,
+    X: Array,
+    centre: Array,
+    bounds: Array,
+    coverage: float,
+    predict: Centres,
+) -> Array:
     """The `bounds`, of shape (rows, 2, targets), around predictions of shape (targets, rows)."""
     unfamiliar = _unfamiliar(monitor, X)
     rows = np.flatnonzero(unfamiliar.any(axis=0))
@@ -32,7 +41,7 @@ def widened(monitor: Monitor, X: Array, centre: Array, bounds: Array, coverage: 
     centre = centre[:, rows]
     spread = np.zeros(centre.shape)
     for draw in range(TYPICAL_VALUES):
-        filled = _with_typical_values(monitor, X[rows], unfamiliar[:, rows], draw)
+        filled = _with_typical_values(monitor, schema, X[rows], unfamiliar[:, rows], draw)
         spread = np.hypot(spread, predict(filled, rows) - centre)
     reach = _ALLOWANCE * ndtri((1 + coverage) / 2) * spread.T / np.sqrt(TYPICAL_VALUES)
     bounds = bounds.copy()
@@ -49,13 +58,13 @@ def _unfamiliar(monitor: Monitor, X: Array) -> Array:
     return outside | (np.isnan(values) & (profile.missing < _FAMILIAR_MISSING)[:, None])
 
 
-def _with_typical_values(monitor: Monitor, X: Array, unfamiliar: Array, draw: int) -> Array:
+def _with_typical_values(monitor: Monitor, schema: Schema, X: Array, unfamiliar: Array, draw: int) -> Array:
     """A copy of X. Over the draws, each column takes each of its typical values, in an order of its own."""
     filled = X.astype(np.float64)
     for at in np.flatnonzero(unfamiliar.any(axis=1)).tolist():
         order = np.argsort(uniforms(at, np.arange(TYPICAL_VALUES)))
         features = monitor.profile.typical[at, [order[draw]]]
-        column = monitor.columns[at]
+        column = schema.column(int(monitor.profile.positions[at]))
         if column.kind == "datetime":
             features = calendar_features(features, column.zone)[:, 0]
         first = monitor.features[at]

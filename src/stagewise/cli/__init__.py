@@ -21,6 +21,7 @@ COMMANDS = (
     "fit",
     "predict",
     "evaluate",
+    "drift",
     "report",
     "export",
     "rating",
@@ -72,6 +73,7 @@ def run(arguments: Sequence[str]) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: logger.warning("%s", message)
+            warnings.simplefilter("ignore", stagewise.DataWarning)  # a file is judged whole, as it is read
             # Importing only the command that is called keeps the start quick.
             build_app([name for name in arguments[:1] if name in COMMANDS] or COMMANDS)(
                 args=arguments, prog_name="stagewise"

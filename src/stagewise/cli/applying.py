@@ -3,20 +3,24 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
+from stagewise.checks.monitor import Monitor
 from stagewise.cli.expected import Expected
 from stagewise.cli.opening import habits_for
 from stagewise.cli.roles import Roles
 from stagewise.fitting.offsets import ROLES
 from stagewise.io.files import TableFile
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.hashing import uniforms
 from stagewise.runtime.notes import note
 from stagewise.tables.levels import LevelMatcher
 from stagewise.tables.schema import Column, Schema
 
 FeatureBatch: TypeAlias = pa.Table | Array
 """A batch as a model takes it."""
+_MONITORED_ROWS = 4096  # of a batch: they fix a share to a percent, and cost little to encode again
 
 
 def offset_roles(expected: Expected, file: TableFile, **others: Any) -> Roles:
@@ -53,6 +57,14 @@ def _by_position(
     return names
 
 
+def _count_unusual(monitor: Monitor, schema: Schema, X: pa.Table) -> tuple[Array, int]:
+    """The monitor's counts for a batch, and the rows that they stand for. A long batch is sampled."""
+    step = max(1, len(X) // _MONITORED_ROWS)
+    if step > 1:
+        X = X.filter(uniforms(0, np.arange(len(X))) < 1 / step)
+    return step * monitor.count(schema.encode(X)), step * len(X)
+
+
 def feature_batches(
     expected: Expected,
     file: TableFile,
@@ -75,13 +87,21 @@ def feature_batches(
     kinds = {name: kind_to_read(column) for name, column in columns}
     file.settle(kinds | parsed, habits_for(expected, file))
     matchers = {name: LevelMatcher(column) for name, column in columns if column.has_text_levels}
+    monitor = expected.monitor
+    counts = []
     raw = None
     for raw in file.raw_batches(dict.fromkeys([*names, *carried, *parsed])):
         values = file.convert(raw.select(list(kinds)))
         matched = [matchers[name].match(values[name]) if name in matchers else values[name] for name in names]
         X = pa.table(matched, [column.name for column in schema.columns])
+        if monitor is not None:
+            counts.append(_count_unusual(monitor, schema, X))
         yield X if expected.takes_tables else schema.encode(X), raw
     file.require_rows(0 if raw is None else len(raw))
+    if monitor is not None and counts:
+        by_column, rows = zip(*counts, strict=True)
+        if message := monitor.message(np.sum(by_column, axis=0), sum(rows)):
+            note(message)
     for name, matcher in matchers.items():
         if matcher.unseen and matcher.column.text is None:
             note(

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import stagewise
+from stagewise.checks.monitor import Monitor
 from stagewise.fitting.offsets import ROLES, OffsetColumns
 from stagewise.inference.assessment import task_of
 from stagewise.inference.source import Note, noted, source_of
@@ -33,6 +34,7 @@ class Expected:
     """Whether the model takes an offset as an argument."""
     takes_tables: bool = True
     """False for a model that keeps no schema and no column names, which gets an array."""
+    monitor: Monitor | None = None
 
     @classmethod
     def of(cls, model: Loaded) -> "Expected":
@@ -48,6 +50,7 @@ class Expected:
             target_count=model.task_.targets if hasattr(model, "task_") else None,
             uses_offset=getattr(model, "uses_offset_", False),
             takes_tables=schema is not None or names is not None,
+            monitor=getattr(model, "monitor_", None),
         )
 
     def noted(self, key: str, kind: type[Note]) -> Note:

@@ -16,6 +16,13 @@ from stagewise.boosting.control import Callback, Callbacks, FitControl, fit_cloc
 from stagewise.boosting.dataset import Dataset
 from stagewise.boosting.folds import Folds, Scorer
 from stagewise.boosting.results import FitResult, MemberSummary
+from stagewise.checks.drift import drift_table
+from stagewise.checks.findings import findings
+from stagewise.checks.glance import predict_and_glance
+from stagewise.checks.importances import column_importances
+from stagewise.checks.monitor import Monitor
+from stagewise.checks.profile import profile_table
+from stagewise.checks.sample import TrainingSample
 from stagewise.distributed import is_dask
 from stagewise.estimators.persistence import Saveable
 from stagewise.fitting.arguments import FitArguments
@@ -103,6 +110,7 @@ class TableEstimator(Saveable, ABC):
             self.digest_: TableDigest
             self.oof_evaluation_: Evaluation | None
             self.time_scores_: TimeScores | None
+            self.monitor_: Monitor | None
             self.held_out_: HeldOut | None
             self.n_features_in_: int
 
@@ -200,7 +208,17 @@ class TableEstimator(Saveable, ABC):
         task = spec.tuned(task, partial(held_out_predictions, task, result, given.weights))
         held_out, held_out_notes = gather_held_out(result, training)
 
-        # 6. Keep only what predictions depend on, and summaries.
+        # 6. Check the fit, and summarize the rows for checking new ones.
+        sample = TrainingSample.of(screened.dataset)
+        importances = column_importances(result, screened.schema, threads)
+        apart = offset_columns.positions.values()
+        found = findings(result, sample, screened.schema, task, importances, self._stops_itself, apart)
+        time_feature = None if time is None else time.feature
+        profile = profile_table(
+            sample, screened.schema, result.model.used_features(), importances, time_feature
+        )
+
+        # 7. Keep only what predictions depend on, and summaries.
         schema, model, calibration = prune(
             screened.schema, result.model, calibration, self._keeps_level_names
         )
@@ -208,15 +226,16 @@ class TableEstimator(Saveable, ABC):
         if offset_columns or screened.blanked or screened.dataset.texts or schema is not screened.schema:
             X = training.matrix(schema)  # a table is recognised as the saved model reads it
         return {
-            **result_attributes(replace(result, model=model), schema),
+            **result_attributes(replace(result, model=model), schema, importances),
             "task_": task,
             "calibration_": calibration,
-            "notes_": [*screened.notes, *fold_notes, *result.notes, *held_out_notes],
+            "notes_": [*screened.notes, *fold_notes, *result.notes, *held_out_notes, *found],
             "uses_offset_": given.offset is not None,
             "offset_columns_": offset_columns,
             "digest_": table_digest(row_hashes(X, dataset.y[:, : X.shape[0]])[: dataset.size], dataset.peers),
             "oof_evaluation_": evaluate_out_of_fold(task, result, given.weights),
             "time_scores_": time_scores,
+            "monitor_": None if profile is None else Monitor.of(profile, schema),
             "held_out_": held_out,
         }
 
@@ -281,7 +300,11 @@ class TableEstimator(Saveable, ABC):
                 is_coded = self.schema_.special or self.schema_.marked_features
                 if not (self.uses_offset_ or self.offset_columns_ or is_coded):
                     raw = shortcut[1].copy()
-                    predict_rows(shortcut[2], X, raw)
+                    monitor = self.monitor_
+                    if monitor is None:
+                        predict_rows(shortcut[2], X, raw)
+                    elif predict_and_glance(shortcut[2], monitor.glance, X, raw):
+                        monitor.check(X)
                     return raw
         return self.predictor().scores(X, offset)
 
@@ -336,6 +359,15 @@ class TableEstimator(Saveable, ABC):
         predictor = self.predictor()
         return predictor.model.apply(predictor.encode(X))
 
+    def drift(self, X: Any) -> "pyarrow.Table":
+        """A PyArrow table of the used columns, by their shift from the training rows times their importance."""
+        predictor = self.predictor()
+        monitor = predictor.drift_monitor()
+        if is_dask(X):
+            raise TypeError("drift does not take a Dask collection. Pass a sample of its rows, in memory.")
+        matrix = self.schema_.encode(X, estimator=predictor.name)
+        return drift_table(monitor, self.feature_importances_, [matrix])
+
     def trees_table(self, tree: int | None = None) -> "pyarrow.Table":
         """A PyArrow table with a row for each split and leaf of every tree, or of the one numbered `tree`."""
         from stagewise.explain.tree_table import tree_table
@@ -385,15 +417,14 @@ class TableEstimator(Saveable, ABC):
         check_fitted(vars(self))
 
 
-def result_attributes(result: FitResult, schema: Schema) -> dict[str, Any]:
+def result_attributes(result: FitResult, schema: Schema, importances: Array) -> dict[str, Any]:
     """The fitted attributes that describe a model and its columns."""
-    importances = np.bincount(schema.sources, result.importances)
     attributes = {
         "schema_": schema,
         "n_features_in_": schema.width,
         "model_": result.model,
         "n_estimators_": result.rounds,
-        "feature_importances_": importances / (importances.sum() or 1),
+        "feature_importances_": importances,
         "members_": result.members,
         "history_": result.history,
         "notes_": list(result.notes),

@@ -11,6 +11,8 @@ from stagewise.boosting.dataset import Dataset
 from stagewise.boosting.driver import Schedule
 from stagewise.boosting.folds import Folds, fold_counts
 from stagewise.boosting.results import FitResult
+from stagewise.checks.importances import column_importances
+from stagewise.checks.monitor import Monitor
 from stagewise.estimators.base import TableEstimator, result_attributes
 from stagewise.estimators.tabular import TableClassifier, TableRegressor
 from stagewise.fitting.arguments import Pieces
@@ -185,7 +187,9 @@ class BaseGradientBoosting(TableEstimator):
         )
         schema, model, _ = prune(schema, result.model, None, student._keeps_level_names)
         inherited = {name: value for name, value in vars(teacher).items() if name in cls._saved}
-        own = result_attributes(replace(result, model=model), schema)
+        own = result_attributes(replace(result, model=model), schema, column_importances(result, schema))
+        if (monitor := predictor.monitor) is not None:
+            own["monitor_"] = Monitor.of(monitor.profile.restricted(schema, model.used_features()), schema)
         student._replace_fitted(
             inherited | own | dict.fromkeys(["held_out_", "calibration_", "oof_evaluation_", "time_scores_"])
         )

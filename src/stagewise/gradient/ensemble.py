@@ -7,9 +7,9 @@ import numpy as np
 from stagewise.boosting.binning import BinnedRows, bin_shards, find_layout, shard_count
 from stagewise.boosting.control import FitControl
 from stagewise.boosting.dataset import Dataset
-from stagewise.boosting.driver import FoldRuns, Schedule, fit_folds
+from stagewise.boosting.driver import FoldFit, FoldRuns, Schedule, fit_folds
 from stagewise.boosting.folds import Folds, whole
-from stagewise.boosting.results import FitResult, MemberSummary
+from stagewise.boosting.results import FitResult, FoldModel, HeldOutModels, MemberSummary
 from stagewise.boosting.trees import FoldTrees, TreeBooster
 from stagewise.gradient.large_categories import LargeCategories, encode_large_categories
 from stagewise.learners.matrices import Matrix, blocks_of
@@ -65,7 +65,19 @@ def fit_ensemble(
         derived.credit(forest.importances()),
         [MemberSummary(NAME, 1.0, forest.round_count, fit.best)],
         {NAME: fit.history[1:]} if folds.total else {},
+        # An earlier model may have seen the held-out rows.
+        held_out_models=(_held_out_models(folds, fit, categories),) if folds.total and not earlier else (),
     )
+
+
+def _held_out_models(folds: Folds, fit: FoldFit[FoldTrees], categories: LargeCategories) -> HeldOutModels:
+    by_fold = []
+    for number, (fold, forest) in enumerate(
+        zip(folds, (fit.on_folds or fit.model).forests(), strict=True), 1
+    ):
+        statistics = categories.statistics(number if folds.holds_training_rows else 0, fold)
+        by_fold.append([FoldModel({TreeComponent(forest): 1.0}, categories.derived, statistics)])
+    return HeldOutModels(folds, fit.scores, by_fold)
 
 
 @dataclass

@@ -37,10 +37,13 @@ class LargeCategories:
         """The table's features, then the statistics that the rows of one fold see."""
         if not self.replaced:
             return self.dataset.X
+        return self.derived.extended(self.dataset.X, self.statistics(number, fold))
+
+    def statistics(self, number: int, fold: Fold) -> Array:
+        """The statistics that the rows of one fold see, one a row."""
         parts = [self._statistics(table, number, fold) for table in self.derived.statistics]
-        return self.derived.extended(
-            self.dataset.X, np.concatenate(parts, dtype=np.float32, casting="unsafe")
-        )
+        none = np.empty((0, self.dataset.X.shape[0]))
+        return np.concatenate([none, *parts], dtype=np.float32, casting="unsafe")
 
     def _statistics(self, table: TargetEncoding, number: int, fold: Fold) -> Array:
         """One category's statistics, one a row. Those that came from other rows need no cross-fitting."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from stagewise.checks.monitor import Monitor
 from stagewise.fitting.digest import TableDigest
 from stagewise.fitting.offsets import OffsetColumns
 from stagewise.fitting.out_of_fold import HeldOut
@@ -31,6 +32,7 @@ SAVED_TYPES: dict[str, Any] = {
     "digest_": TableDigest,
     "oof_evaluation_": Evaluation | None,
     "time_scores_": TimeScores | None,
+    "monitor_": Monitor | None,
 }
 UNSAVED_TYPES: dict[str, Any] = {"held_out_": HeldOut | None, "row_hashes_": RowHashes | None}
 

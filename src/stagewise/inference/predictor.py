@@ -8,6 +8,8 @@ import numpy as np
 
 from stagewise.calibration.intervals import IntervalCalibration
 from stagewise.calibration.sets import SetCalibration
+from stagewise.checks.monitor import Monitor
+from stagewise.checks.widening import widened
 from stagewise.distributed import is_dask
 from stagewise.fitting.offsets import OffsetColumns
 from stagewise.learners.matrices import Matrix
@@ -36,6 +38,7 @@ class Predictor:
     uses_offset: bool
     handle_unknown: str
     n_jobs: int | None
+    monitor: Monitor | None
 
     @classmethod
     def of(cls, fitted: Any, name: str) -> "Predictor":
@@ -50,6 +53,7 @@ class Predictor:
             fitted.uses_offset_,
             fitted.handle_unknown,
             fitted.n_jobs,
+            fitted.monitor_,
         )
 
     def scores(self, X: object, offset: object = None) -> Array:
@@ -60,8 +64,18 @@ class Predictor:
         """A regressor's intervals, of shape (rows, 2) or (rows, 2, targets)."""
         matrix = self.encode(X)
         calibration = cast(IntervalCalibration, self._calibrated(coverage))
-        centre = cast(Regression, self.task).centres(self.raw(matrix, offset))
+        task = cast(Regression, self.task)
+        centre = task.centres(self.raw(matrix, offset))
         bounds = calibration.intervals(matrix, centre, coverage, thread_count(self.n_jobs))
+        if self.monitor is not None and isinstance(matrix, np.ndarray):
+
+            def centres_of(features: Array, rows: Array) -> Array:
+                shift = self.total_offset(matrix, offset)
+                raw = self.model.raw(features, thread_count(self.n_jobs))
+                return task.centres(raw if shift is None else raw + shift[:, rows])
+
+            bounds = widened(self.monitor, self.schema, matrix, centre, bounds, coverage, centres_of)
+            bounds = bounds.clip(calibration.limits[:, 0], calibration.limits[:, 1])
         return bounds[:, :, 0] if bounds.shape[2] == 1 else bounds
 
     def sets(self, X: object, coverage: float, offset: object = None) -> Array:
@@ -87,12 +101,24 @@ class Predictor:
         return values[:, :, 0] if values.shape[2] == 1 else values
 
     def encode(self, X: object) -> Matrix:
-        """The features of any table that has the fit's columns."""
+        """The features of any table that has the fit's columns. Warns if they are unlike the fit's."""
         if is_dask(X):
             raise TypeError(
                 "This method needs X in memory. Pass a part of it, such as X.partitions[0].compute()."
             )
-        return self.schema.encode(X, self.handle_unknown, self.name)
+        matrix = self.schema.encode(X, self.handle_unknown, self.name)
+        if self.monitor is not None and isinstance(matrix, np.ndarray):
+            self.monitor.check(matrix)
+        return matrix
+
+    def drift_monitor(self) -> Monitor:
+        """The `monitor`, or an error that says why there is none."""
+        if self.monitor is None:
+            raise ValueError(
+                f"drift needs summaries of the training rows, and this {self.name} has none: it comes from "
+                "a file of format 1, or was fitted to a sparse matrix or to fewer than 20 rows."
+            )
+        return self.monitor
 
     def given_offset(self, offset: object, rows: int) -> Array | None:
         """The argument `offset`, checked, in the shape of the scores."""

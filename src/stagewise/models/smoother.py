@@ -37,10 +37,14 @@ class KernelSmoother(Component):
         landmarks = replace(self.landmarks, coefficients=self.landmarks.coefficients * factor)
         return KernelSmoother(self.embedding, landmarks, self.bounds * factor)
 
-    def last(self, outputs: int) -> "KernelSmoother":
-        """The smoother of the last few outputs alone."""
-        landmarks = replace(self.landmarks, coefficients=self.landmarks.coefficients[-outputs:].copy())
-        return KernelSmoother(self.embedding, landmarks, self.bounds[-outputs:].copy())
+    def split(self, outputs: int) -> list["KernelSmoother"]:
+        """A smoother for each run of so many outputs."""
+        smoothers = []
+        for start in range(0, len(self.bounds), outputs):
+            own = slice(start, start + outputs)
+            landmarks = replace(self.landmarks, coefficients=self.landmarks.coefficients[own].copy())
+            smoothers.append(KernelSmoother(self.embedding, landmarks, self.bounds[own].copy()))
+        return smoothers
 
     def explainer(self, owners: Array, threads: int) -> Explainer:
         return _SmootherExplainer(self, owners, threads)

@@ -13,7 +13,6 @@ from stagewise.inference.source import noted, source_of
 from stagewise.report import pictures
 from stagewise.report.columns import MOST_COLUMNS, describe_columns
 from stagewise.report.effects import strongest_effects
-from stagewise.report.leaks import leak_notices
 from stagewise.report.outputs import Outputs
 from stagewise.report.pictures import picture
 from stagewise.report.ranking import RankingOutputs
@@ -99,7 +98,6 @@ def _content(model: TableEstimator, table: Table | None, targets: list[str]) -> 
         "targets": targets,
         "outputs": outputs,
         "table": table,
-        "leaks": leak_notices(model, table),
         "scored": scored,
         "strongest": strongest_columns(model.schema_, model.feature_importances_, _NAMED_COLUMNS),
         "rule": model.task_.decision_rule(),
@@ -119,7 +117,7 @@ def _content(model: TableEstimator, table: Table | None, targets: list[str]) -> 
 
 
 _CURVES = "Learning curves on held-out rows. Lower is better, and a dot marks the stopping round."
-_IMPORTANCES = "Each column's share of the loss saved by splits, or of the terms' variance; up to 20 columns."
+_IMPORTANCES = "Each column's share of the model's importance; up to 20 columns."
 
 
 def _scores(outputs: Outputs, evaluation: Evaluation) -> dict[str, Any]:

@@ -237,3 +237,11 @@ def _rename_ensemble(old: RawRecord) -> RawRecord:
     if "committee_" in fitted:
         fitted["ensemble_"] = fitted.pop("committee_")
     return RawRecord("estimator", {**old.fields, "fitted": fitted})
+
+
+@upgrades("estimator")
+def _add_monitor(old: RawRecord) -> RawRecord:
+    fitted = old.fields["fitted"]
+    if "uses_offset_" not in fitted:
+        return old
+    return RawRecord("estimator", {**old.fields, "fitted": {**fitted, "monitor_": None}})

@@ -1,6 +1,6 @@
 """The blend's additive model: main effects of the table's own features, each flat past its range."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -8,12 +8,10 @@ from stagewise.additive.booster import ADDITIVE, AdditiveBooster, Averaged, make
 from stagewise.blend.members.base import BlendSettings, MemberFit
 from stagewise.boosting.control import FitControl
 from stagewise.boosting.dataset import Dataset
-from stagewise.boosting.driver import FoldFit
 from stagewise.boosting.folds import Folds
 from stagewise.features.fold_features import FEW_LEVELS, FoldFeatures
 from stagewise.learners.additive.averaging import average_models
 from stagewise.learners.additive.design import AdditiveDesign
-from stagewise.learners.additive.learner import Coefficients
 from stagewise.learners.matrices import is_sparse, take_columns, take_rows
 from stagewise.models.component import Component
 from stagewise.runtime.arrays import Array
@@ -54,10 +52,13 @@ class AdditiveMember:
         def finish(weight: float, control: FitControl) -> list[Component]:
             return [booster.on_all_rows(folds, fit, control).component()]
 
-        return MemberFit(fit.rounds, fit.history, _as_new_rows(folds, design, fit), finish)
+        weights = training_weights(folds.dataset)
+        models = [Averaged(*average_models(design, [one], weights)).component() for one in fit.model]
+        scores = _as_new_rows(folds, models, fit.scores)
+        return MemberFit(fit.rounds, fit.history, scores, finish, on_folds=[[model] for model in models])
 
 
-def _as_new_rows(folds: Folds, design: AdditiveDesign, fit: FoldFit[list[Coefficients]]) -> Array:
+def _as_new_rows(folds: Folds, models: Sequence[Component], scores: Array) -> Array:
     """The held-out scores, in which a level of a large category that just one other row has is missing.
 
     A model does not keep a level of one row, so a new row would get nothing from it either.
@@ -65,20 +66,18 @@ def _as_new_rows(folds: Folds, design: AdditiveDesign, fit: FoldFit[list[Coeffic
     dataset = folds.dataset
     large = np.flatnonzero(dataset.level_counts > FEW_LEVELS)
     if not len(large) or not folds.holds_training_rows:
-        return fit.scores
+        return scores
     codes = np.nan_to_num(take_columns(dataset.X, large, np.float32), nan=-1).astype(np.intp) + 1
     in_pair = np.array([(np.bincount(own)[own] == 2) & (own > 0) for own in codes]).T
-    scores = fit.scores.copy()
+    scores = scores.copy()
     start = 0
-    for fold, coefficients in zip(folds, fit.model, strict=True):
+    for fold, model in zip(folds, models, strict=True):
         places = np.flatnonzero(in_pair[fold.held].any(axis=1))
         if len(rows := fold.held[places]):
             X = np.array(take_rows(dataset.X, rows))
             X[:, large] = np.where(in_pair[rows], np.nan, X[:, large])
             own = dataset.start_scores_at(rows)
-            Averaged(*average_models(design, [coefficients], training_weights(dataset))).component().add_to(
-                X, own, 1
-            )
+            model.add_to(X, own, 1)
             scores[:, start + places] = own
         start += len(fold.held)
     return scores

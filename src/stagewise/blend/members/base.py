@@ -50,6 +50,10 @@ class MemberFit:
     """For a member that others start from: all rows' scores in each fold and, last, in the fit to all."""
     importances: Array | None = None
     """For a member that others learn from: each fold's importance of each feature."""
+    on_folds: Sequence[Sequence[Component]] = ()
+    """Each fold's own components. A member without them has no part in `feature_importances_`."""
+    features: FoldFeatures | None = None
+    """What those components see, if the member has features of its own."""
 
 
 class Member(Protocol):

@@ -69,7 +69,7 @@ class CombinationMember:
             )
             return [Submodel(model, 0, dataset.outputs)]
 
-        return replace(fit, finish=finish, importances=None)
+        return replace(fit, finish=finish, importances=None, features=own)
 
 
 def _ids_matter(dataset: Dataset, importances: Array) -> bool:

@@ -54,8 +54,12 @@ class KernelMember:
             for values in np.split(_all_values(smoother, view.X, control.threads), view.folds)
         ]
         scores = np.hstack([start[:, fold.held] for start, fold in zip(starts, folds, strict=False)])
-        on_all_rows = [fit.model[-1].last(folds.dataset.outputs)]
-        return MemberFit(fit.rounds, fit.history, scores, lambda weight, control: on_all_rows, starts)
+        *on_folds, on_all_rows = (
+            [one] for smoother in fit.model for one in smoother.split(folds.dataset.outputs)
+        )
+        return MemberFit(
+            fit.rounds, fit.history, scores, lambda weight, control: on_all_rows, starts, on_folds=on_folds
+        )
 
 
 def _views(features: FoldFeatures, importances: Array, dates: Sequence[DateFeatures]) -> list[View]:

@@ -47,7 +47,8 @@ class LambdaRankMember:
         def finish(weight: float, control: FitControl) -> list[Component]:
             return [component.scaled(factor) for component in fit.finish(weight, control)]
 
-        return replace(fit, scores=start + factor * (fit.scores - start), finish=finish)
+        on_folds = [[component.scaled(factor) for component in own] for own in fit.on_folds]
+        return replace(fit, scores=start + factor * (fit.scores - start), finish=finish, on_folds=on_folds)
 
 
 def _least_squares_factor(folds: Folds, start: Array, step: Array) -> float:

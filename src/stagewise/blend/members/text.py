@@ -73,7 +73,13 @@ class TextMember:
         saved = max(fit.history[0] - fit.best, 0) * folds.dataset.weights.sum()
         importances[:, text.features[:, 0]] = saved * _shares(sums[-1].slopes, text.values[-1])
         return MemberFit(
-            fit.rounds, fit.history, fit.scores, lambda weight, control: sums[-1:], starts, importances
+            fit.rounds,
+            fit.history,
+            fit.scores,
+            lambda weight, control: sums[-1:],
+            starts,
+            importances,
+            [[one] for one in fit.model],
         )
 
 

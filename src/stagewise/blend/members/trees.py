@@ -57,8 +57,14 @@ class TreeMember:
             trees = self._on_all_rows(features, booster, fit, weight, control)
             return [*(start.finish(weight, control) if start else ()), TreeComponent(trees.mean())]
 
-        importances = np.array([forest.importances() for forest in fit.model.forests()])
-        return MemberFit(fit.rounds, fit.history, fit.scores, finish, importances=importances)
+        forests = fit.model.forests()
+        importances = np.array([forest.importances() for forest in forests])
+        on_folds: list[list[Component]] = [[TreeComponent(forest)] for forest in forests]
+        for own, started in zip(on_folds, start.on_folds if start else (), strict=False):
+            own += started
+        return MemberFit(
+            fit.rounds, fit.history, fit.scores, finish, importances=importances, on_folds=on_folds
+        )
 
     def _recipe(self, folds: Folds, settings: BlendSettings, earlier: Mapping[str, MemberFit]) -> TreeRecipe:
         recipe = tree_recipe(self.recipe or self.name, folds.dataset, settings.constraints)

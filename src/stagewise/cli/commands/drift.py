@@ -17,7 +17,9 @@ def command(model: Model, data: Data, options: ReadOptions) -> None:
 
     fitted, expected = load_predictor(model)
     if not isinstance(fitted, TableEstimator):
-        raise ValueError(f"drift needs summaries of the training rows, and a {type(fitted).__name__} has none.")
+        raise ValueError(
+            f"drift needs summaries of the training rows, and a {type(fitted).__name__} has none."
+        )
     monitor = fitted.predictor().drift_monitor()
     file = open_for(expected, data, options)
     batches = (expected.schema.encode(X) for X, _ in feature_batches(expected, file))
