@@ -360,7 +360,7 @@ class TableEstimator(Saveable, ABC):
         return predictor.model.apply(predictor.encode(X))
 
     def drift(self, X: Any) -> "pyarrow.Table":
-        """A PyArrow table of the used columns, by their shift from the training rows times their importance."""
+        """A PyArrow table of the used columns, ranked by their shift since the fit times importance."""
         predictor = self.predictor()
         monitor = predictor.drift_monitor()
         if is_dask(X):
