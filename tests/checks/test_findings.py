@@ -84,8 +84,8 @@ def test_a_typo_is_counted_but_not_quoted_and_the_advice_works(loss):
     X, y = table()
     typed = np.where(np.arange(len(y)) == 7, 123456.0, y)
     note = notes(X, typed, loss=loss)[0]
-    assert note.startswith("One wild value") and "'huber'" in note and "123" not in note
-    robust = sw.GradientBoostingRegressor(loss="huber", n_jobs=1).fit(X, typed)
+    assert note.startswith("One wild value") and "'absolute_error'" in note and "123" not in note
+    robust = sw.GradientBoostingRegressor(loss="absolute_error", n_jobs=1).fit(X, typed)
     assert robust.score(X, y) > 0.8 and not any("wild" in note for note in robust.notes_)
 
 

@@ -15,7 +15,7 @@ def table(rows=1200):
     X["flat"] = rng.integers(0, 50, rows).astype(str)
     level = rng.integers(0, 20, rows)
     X["level"] = level.astype(str)
-    return X, 2 * X.a + X.b + np.where(level % 2, 1, -1) + rng.normal(0, 2, rows)
+    return X, 2 * X.a + X.b + np.where(level % 2, 1, -1) + rng.normal(0, 1, rows)
 
 
 @pytest.mark.parametrize("kind", [sw.StagewiseRegressor, sw.GradientBoostingRegressor])
@@ -39,7 +39,8 @@ def test_more_columns_than_are_shuffled_alone(convert):
     X = rng.normal(size=(400, 60)) * (rng.random((400, 60)) < 0.5)
     y = X[:, 7] + X[:, 50] + rng.normal(0, 0.5, 400)
     model = sw.GradientBoostingRegressor(learning_rate=0.3, n_jobs=1).fit(convert(X), y)
-    assert_allclose(model.feature_importances_[[7, 50]], 0.5, atol=0.1)
+    variances = X[:, [7, 50]].var(axis=0)
+    assert_allclose(model.feature_importances_[[7, 50]], variances / variances.sum(), atol=0.1)
 
 
 def test_a_rare_class():

@@ -90,17 +90,18 @@ def test_one_row_of_floats():
     assert "'x1'" in warned(model.predict_proba, np.array([[0, 99.0]]))[0]
 
 
-@pytest.mark.filterwarnings("ignore::stagewise.DataWarning")
 @pytest.mark.parametrize("fault", ["cents", "thousands", "lost", "renamed"])
 def test_intervals_widen_for_just_the_faulty_rows(model, fault):
     name, change, _ = FAULTS[fault]
     X, y = loans(1000, 2)
     faulty = X.copy()
     faulty.loc[:499, name] = change(X[:500])
-    bounds = model.predict_interval(faulty)
+    with pytest.warns(sw.DataWarning):
+        bounds = model.predict_interval(faulty)
     assert ((bounds[:, 0] <= y) & (y <= bounds[:, 1]))[:500].mean() > 0.85
     assert_array_equal(bounds[500:], model.predict_interval(X)[500:])
-    np.testing.assert_allclose(model.predict_interval(faulty[3:4]), bounds[3:4])
+    with warnings.catch_warnings(action="ignore"):
+        np.testing.assert_allclose(model.predict_interval(faulty[3:4]), bounds[3:4])
 
 
 def test_drift_ranks_by_shift_times_importance(model):
@@ -126,14 +127,19 @@ def test_bins_match_a_loop(values, typical):
     assert_array_equal(bin_counts(np.sort(values), np.sort(typical)), expected)
 
 
-def test_saved_pickled_and_compact_models_check_too(model, tmp_path):
+def test_saved_and_pickled_models_check_too(model, tmp_path):
     X = loans(300, 1)[0].assign(income=np.nan)
     model.save(tmp_path / "model")
-    compact = sw.GradientBoostingRegressor.imitating(model, loans(50, 1)[0], 1, 1)
-    for copy in sw.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)), compact:
+    for copy in sw.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
         assert warned(copy.predict, X) == warned(model.predict, X)
     assert sw.load(tmp_path / "model").drift(X) == model.drift(X)
+
+
+def test_a_compact_model_checks_only_its_own_columns():
+    X, y = loans(150, 0)
+    compact = sw.StagewiseRegressor(cv=2, n_jobs=1).fit(X.drop(columns="day"), y).compact(X, 1, 1)
     assert compact.monitor_.names == ("income",)
+    assert not warned(compact.predict, X) and warned(compact.predict, X.assign(income=np.nan))
 
 
 def test_a_model_of_format_1_refuses_drift():

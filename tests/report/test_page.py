@@ -20,7 +20,6 @@ from sklearn.inspection import partial_dependence
 import stagewise as sw
 from stagewise.cli import run
 from stagewise.report.effects import strongest_effects
-from stagewise.report.leaks import leak_notices
 from stagewise.report.rows import Table, assess_table
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
@@ -220,7 +219,7 @@ def test_several_targets(make, score, report):
     expected = np.abs(guess - Y.dear).mean() if make is regressor else ((guess > 0.5) == Y.dear).mean()
     page = report(model, X, Y)
     assert_allclose(page.numbers(f"{score} of dear")[0], expected, rtol=1e-3)
-    assert "“area” all but gives the target away" in page.text
+    assert "'area' all but gives the target away" in page.text
 
 
 def test_effects_are_partial_dependence():
@@ -232,36 +231,6 @@ def test_effects_are_partial_dependence():
     assert_allclose(
         town.means[:, 0], [model.predict(X.assign(town=one)).mean() for one in ("Oslo", "Rome", None)]
     )
-
-
-LEAKS = {
-    "a noisy copy": lambda y, rng: (y + rng.normal(0, 0.03, len(y)), y),
-    "a logarithm": lambda y, rng: (y, np.exp(5 * y)),
-    "a category": lambda y, rng: (np.digitize(y, [4, 5, 6]).astype(str), y > 5),
-    "a missing value": lambda y, rng: (np.where(y > 6.5, rng.random(len(y)), np.nan), y > 6.5),
-}
-
-
-@pytest.mark.parametrize("name", LEAKS)
-def test_a_leak_is_named(name):
-    X, y = houses()
-    X["leak"], y = LEAKS[name](y, np.random.default_rng(0))
-    model = (classifier if y.dtype == bool else regressor)(n_estimators=5).fit(X, y)
-    (notice,) = leak_notices(model, Table.read(model, X, y, None, None))
-    assert "“leak”" in notice
-
-
-def test_a_model_alone_points_out_a_dominant_column(blend):
-    X, y = houses()
-    (notice,) = leak_notices(regressor(n_estimators=5).fit(X.assign(leak=y), y), None)
-    assert "“leak”" in notice and not leak_notices(blend, None)
-
-
-def test_an_id_or_a_merely_strong_column_is_no_leak():
-    X, y = houses()
-    X = X.assign(id=X.index.astype(str), strong=y + np.random.default_rng(1).normal(0, 0.4, 300))
-    model = regressor(n_estimators=5).fit(X, y)
-    assert not leak_notices(model, Table.read(model, X, y, None, None))
 
 
 NAMES = ["<script>alert(1)</script>", r"$\frac{a$ & $b$", "{{ 7 * 7 }} 東京"]

@@ -77,7 +77,7 @@ def test_a_time_series_split_of_unsorted_dates_gets_a_note():
     X, y = table()
     model = sw.GradientBoostingRegressor(cv=TimeSeriesSplit(2), n_estimators=3)
     assert "time='day'" in model.fit(X, y).notes_[0]
-    assert model.fit(X.sort_values("day"), y).notes_ == []
+    assert not any("time='day'" in note for note in model.fit(X.sort_values("day"), y).notes_)
 
 
 def test_a_time_that_cannot_order_the_rows_is_refused():

@@ -23,12 +23,12 @@ def looks_unusual(table: Array, X: Array) -> bool:
     """Whether a feature in the `GLANCE` table leaves its limits, or is missing often enough."""
     for column in table:
         missing = 0
+        outside = False
         for row in range(len(X)):
             value = X[row, column.feature]
-            if value < column.low or value > column.high:
-                return True
-            missing += np.isnan(value) or value == column.blank
-        if missing >= column.missing_rows and missing > column.missing_share * len(X):
+            outside |= (value < column.low) | (value > column.high)
+            missing += np.isnan(value) | (value == column.blank)
+        if outside or (missing >= column.missing_rows and missing > column.missing_share * len(X)):
             return True
     return False
 

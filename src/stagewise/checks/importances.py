@@ -18,8 +18,8 @@ from stagewise.runtime.hashing import uniforms
 from stagewise.tables.schema import Schema
 
 # These bound the time. Weaker columns are shuffled in bands, whose members share by their split gains.
-_SINGLE_COLUMNS = 24
-_BANDS = 6
+_SINGLE_COLUMNS = 16
+_BANDS = 4
 _LEAST_ROWS = 1000  # they fix the share of a strong column to about a tenth of itself
 _MOST_ROWS = 20_000
 _MOST_CELLS = 2**23  # of shuffled rows at a time: 64 MB

@@ -3,11 +3,10 @@
 import sys
 import warnings
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
-from scipy.special import rel_entr
 
 from stagewise.checks.glance import GLANCE, looks_unusual
 from stagewise.checks.profile import BLANK_TEXT, FAR_HIGH, FAR_LOW, HIGH, LOW, TableProfile, watched_features
@@ -18,8 +17,6 @@ from stagewise.storage.registry import record
 from stagewise.tables.schema import Schema
 
 _GLANCED_ROWS = 128  # they miss a fault in a twentieth of the rows once in 700 calls
-# Multiples of the golden ratio spread evenly, and fall in step with no period of the rows.
-_SPREAD = np.sort(np.arange(_GLANCED_ROWS) * (5**0.5 - 1) / 2 % 1)
 # The shares of a call's rows that raise an alarm.
 _NOVEL_SHARE = 0.05  # far outside the range, or missing where the fit had no gaps
 _OUTSIDE_SHARE = 0.5
@@ -94,8 +91,10 @@ class Monitor(Cached):
         """Raise one `DataWarning` if some columns of a dense matrix are unlike those of the fit."""
         sample = X
         if len(X) > _GLANCED_ROWS:
-            sample = X[(_SPREAD * len(X)).astype(np.intp)]
-        if looks_unusual(self.glance, np.array(sample, np.float64, order="C")):
+            sample = X[_spread_rows(len(X))]
+        if sample.dtype != np.float64 or not sample.flags.carray:  # so that one compiled kernel serves all
+            sample = np.array(sample, np.float64, order="C")
+        if looks_unusual(self.glance, sample):
             if message := self.message(self.count(X), len(X)):
                 warnings.warn(message, DataWarning, stacklevel=_level_of_caller())
 
@@ -111,7 +110,7 @@ class Monitor(Cached):
 
     def message(self, counts: Array, rows: int) -> str:
         """What to say of so many rows with these counts; nothing if they are like the training rows."""
-        if not rows:
+        if not counts.any():
             return ""
         missing, outside, far = counts.T / rows
         is_missing = self._is_newly_missing(missing, rows)
@@ -132,9 +131,17 @@ class Monitor(Cached):
 
     def _is_newly_missing(self, shares: Array, rows: int) -> Array:
         chance = self._missing_chance
-        surprise = rows * (rel_entr(shares, chance) + rel_entr(1 - shares, 1 - chance))  # Chernoff's bound
+        inner = shares.clip(1e-9, 1 - 1e-9)
+        divergence = inner * np.log(inner / chance) + (1 - inner) * np.log((1 - inner) / (1 - chance))
+        surprise = rows * divergence  # Chernoff's bound
         more_often = (shares >= self.profile.missing + _EXCESS_MISSING) & (surprise >= _SURPRISE)
         return more_often | (self._never_missing & (shares >= _NOVEL_SHARE))
+
+
+@lru_cache(maxsize=16)
+def _spread_rows(rows: int) -> Array:
+    """Multiples of the golden ratio spread evenly, and fall in step with no period of the rows."""
+    return np.sort(np.arange(_GLANCED_ROWS) * (5**0.5 - 1) / 2 % 1 * rows).astype(np.intp)
 
 
 def _level_of_caller() -> int:

@@ -5,9 +5,9 @@ place, and the spread of those predictions around its own is added to the interv
 """
 
 from collections.abc import Callable
+from statistics import NormalDist
 
 import numpy as np
-from scipy.special import ndtri
 
 from stagewise.checks.monitor import Monitor
 from stagewise.checks.profile import HIGH, LOW, TYPICAL_VALUES
@@ -43,7 +43,7 @@ def widened(
     for draw in range(TYPICAL_VALUES):
         filled = _with_typical_values(monitor, schema, X[rows], unfamiliar[:, rows], draw)
         spread = np.hypot(spread, predict(filled, rows) - centre)
-    reach = _ALLOWANCE * ndtri((1 + coverage) / 2) * spread.T / np.sqrt(TYPICAL_VALUES)
+    reach = _ALLOWANCE * NormalDist().inv_cdf((1 + coverage) / 2) * spread.T / np.sqrt(TYPICAL_VALUES)
     bounds = bounds.copy()
     bounds[rows, 0] = centre.T - np.hypot(centre.T - bounds[rows, 0], reach)
     bounds[rows, 1] = centre.T + np.hypot(bounds[rows, 1] - centre.T, reach)

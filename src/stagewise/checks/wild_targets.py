@@ -33,7 +33,8 @@ def wild_target_notes(dataset: Dataset, chosen: Array) -> list[str]:
             which = "the target" if len(dataset.y) == 1 else f"target {target}"
             return [
                 f"{rows} of {which} {'makes' if count == 1 else 'make'} up {share:.0%} of the loss: "
-                "correct any errors, or fit with the loss 'huber', which bears them."
+                "correct any errors, or fit with a loss that bears them, "
+                "'absolute_error' or the milder 'huber'."
             ]
     return []
 

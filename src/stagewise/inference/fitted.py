@@ -48,6 +48,8 @@ def check_fitted(fitted: Mapping[str, Any]) -> None:
     if (len(schema.sources), schema.width) != (model.width, fitted["n_features_in_"]):
         raise ValueError("the model does not match its columns")
     expect(fitted["feature_importances_"], "feature_importances_", np.float64, schema.width)
+    if fitted["monitor_"] is not None:
+        fitted["monitor_"].check_schema(schema)
     fitted["task_"].check_model(model.outputs, calibration)
     if calibration is not None:
         expect_within(calibration.used_features(), "a feature of the intervals", 0, model.width)
