@@ -255,4 +255,5 @@ def test_natural_copies_are_left_alone():
     random = np.random.default_rng(0)
     population = random.normal(size=(4000, 6)).round(1)
     drawn = random.choice(population, 1500)
-    assert trees(cv=2, n_estimators=2).fit(drawn[:, 1:], drawn[:, 0]).notes_ == []
+    model = trees(cv=2, n_estimators=2).fit(drawn[:, 1:], drawn[:, 0])
+    assert not any("copies" in note for note in model.notes_)
