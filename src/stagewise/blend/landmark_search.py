@@ -23,7 +23,7 @@ from stagewise.models.smoother import KernelSmoother
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.threads import parallel_map
 
-_LANDMARKS = 500  # the basis costs their square for each row
+_LANDMARKS = 480  # the basis costs their square for each row, and Shapley values take 32 at a time
 _MOST_ROWS = 100_000  # 200 rows for each coefficient; more change nothing
 _MOST_SCORES = 2**22  # over all folds and outputs, to bound the memory
 # The widths rank alike on a sample.

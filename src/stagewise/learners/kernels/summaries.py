@@ -1,7 +1,5 @@
 """Stand-ins for training rows that a model may keep: each summarises several rows, or is synthetic."""
 
-import math
-
 import numpy as np
 import scipy  # it loads a subpackage on first use, so prediction does not wait for one
 
@@ -10,7 +8,9 @@ from stagewise.runtime.hashing import uniforms
 
 GROUP_ROWS = 5
 """The fewest rows that a stored summary stands for."""
-_POINTS_PER_ROW = 0.8  # a fold trains on this share of the rows, and could use no more points
+_POINTS_PER_ROW = 3  # points that are not the rows must outnumber them, to follow the same detail
+_AXES_PER_GROUP = 2  # with four, the points would span a wide table's rows, and so tell them from others
+_SCATTER = 0.5  # of the rows' own; further out, a narrow kernel would reach none of them
 _POOL_PER_GROUP = (
     8  # rows to choose from for each group: more than it takes, so that the last are still close
 )
@@ -44,7 +44,7 @@ def choose_landmarks(rows: Array, count: int, seed: int) -> tuple[Array, int]:
     """Up to `count` points that lie where `rows` do, and how many of the first are means of neighbours.
 
     No row is in two means, so they cannot be solved for the rows. Where that leaves too few, synthetic
-    points follow, scattered about the means as the rows are.
+    points follow, scattered about the means.
     """
     pool = _distinct_sample(rows, _POOL_PER_GROUP * count, seed)
     if len(pool) < GROUP_ROWS:
@@ -54,9 +54,7 @@ def choose_landmarks(rows: Array, count: int, seed: int) -> tuple[Array, int]:
         groups = pool[_neighbour_groups(pool, min(count, len(pool) // GROUP_ROWS))]
         means = groups.mean(axis=1)
         deviations = (groups - means[:, None]).reshape(-1, pool.shape[1])
-    synthetic = _scattered(
-        means, deviations, min(count, math.ceil(_POINTS_PER_ROW * len(pool))) - len(means), seed
-    )
+    synthetic = _scattered(means, deviations, min(count, _POINTS_PER_ROW * len(pool)) - len(means), seed)
     return np.vstack([means, synthetic]), len(means)
 
 
@@ -85,9 +83,8 @@ def _scattered(means: Array, deviations: Array, count: int, seed: int) -> Array:
     if count <= 0:
         return means[:0]
     _, sizes, axes = np.linalg.svd(deviations, full_matrices=False)
-    # No more axes than groups: with all of them, a wide table's rows could be told by lying in their span.
-    kept = min(len(sizes), len(means))
-    spreads = sizes[:kept, None] * axes[:kept] / np.sqrt(len(deviations))
+    kept = min(len(sizes), _AXES_PER_GROUP * len(means))
+    spreads = _SCATTER * sizes[:kept, None] * axes[:kept] / np.sqrt(len(deviations))
     draws = scipy.special.ndtri(uniforms(seed + 1, np.arange(count * kept)).clip(1e-6, 1 - 1e-6)).reshape(
         count, kept
     )
