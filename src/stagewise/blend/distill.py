@@ -10,7 +10,13 @@ from stagewise.boosting.folds import Folds
 from stagewise.boosting.results import FitResult
 from stagewise.boosting.row_numbers import RowNumbers
 from stagewise.gradient.ensemble import Recipe, fit_ensemble
-from stagewise.learners.matrices import Matrix, is_sparse, take_rows
+from stagewise.learners.matrices import (
+    Matrix,
+    MatrixOrBlocks,
+    is_sparse,
+    require_dense,
+    take_rows,
+)
 from stagewise.learners.trees.binning import MOST_LEVELS
 from stagewise.losses.imitation import ImitationLoss
 from stagewise.models.derived import DerivedFeatures
@@ -27,7 +33,7 @@ _SWAPPED = 0.2  # the share of a made-up row's cells that come from other rows
 
 
 def distil(
-    teacher: Model, link: str, X: Matrix, level_counts: Array, recipe: Recipe, threads: int
+    teacher: Model, link: str, X: MatrixOrBlocks, level_counts: Array, recipe: Recipe, threads: int
 ) -> FitResult:
     """Boost trees on the teacher's scores for rows of X and, if those are few, for rows made from them.
 
@@ -43,7 +49,7 @@ def distil(
     derived = _large_categories(teacher, level_counts)
     if derived.statistics:
         replaced = [table.features[0] for table in derived.statistics]
-        X = derived.extend(X)
+        X = derived.extend(require_dense(X))
         X[:, replaced] = np.nan
         level_counts = np.append(level_counts, np.zeros(len(derived.parents), np.int64))
         level_counts[replaced] = 0
@@ -71,7 +77,7 @@ def _large_categories(teacher: Model, level_counts: Array) -> DerivedFeatures:
     return DerivedFeatures.of_statistics(teacher.width, () if uncovered.any() else tuple(tables))
 
 
-def _lessons(X: Matrix, seed: int) -> Matrix:
+def _lessons(X: MatrixOrBlocks, seed: int) -> Matrix:
     """A copy of a sample of the rows, followed by rows that are made up from them."""
     most = _MOST_ROWS if is_sparse(X) else min(_MOST_ROWS, max(_MOST_CELLS // X.shape[1], 1000))
     X = take_rows(X, RowNumbers.local(X.shape[0]).sample(most))

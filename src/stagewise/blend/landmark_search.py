@@ -17,7 +17,10 @@ from stagewise.boosting.run import Run
 from stagewise.learners.kernels.embedding import Embedding
 from stagewise.learners.kernels.landmarks import LandmarkLearner, LandmarkSum
 from stagewise.learners.kernels.summaries import GROUP_ROWS, choose_landmarks
-from stagewise.learners.matrices import Matrix
+from stagewise.learners.matrices import (
+    MatrixOrBlocks,
+    require_dense,
+)
 from stagewise.losses.quantile import weighted_quantile
 from stagewise.models.smoother import KernelSmoother
 from stagewise.runtime.arrays import Array
@@ -38,7 +41,7 @@ _MARGIN = 0.25  # how far, as a share of their range, scores may pass those of t
 class View:
     """The features that some folds share, and how much each feature counts in a distance."""
 
-    X: Matrix
+    X: MatrixOrBlocks
     strength: Array
     folds: int
 
@@ -89,7 +92,7 @@ def _draw_sample(folds: Folds, views: Sequence[View], size: int) -> _Sample:
         stacked_folds.append(Fold(train.reshape(-1), positions))
     origins = tiled(table.gather(dataset.keys, chosen))
     spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *(view.folds for view in views)]).tolist())]
-    matrices = [table.gather(view.X, chosen) for view in views]
+    matrices = [table.gather(require_dense(view.X), chosen) for view in views]
     return _Sample(Folds(stacked, stacked_folds, folds.scorer, origins), train, rows.weight, matrices, spans)
 
 

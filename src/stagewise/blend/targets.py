@@ -14,6 +14,7 @@ from stagewise.features.text.scores import TextScores
 from stagewise.losses.base import Loss
 from stagewise.models.model import Model
 from stagewise.models.submodel import Submodel
+from stagewise.runtime.arrays import Array
 
 
 def fit_each_target(
@@ -31,7 +32,7 @@ def fit_each_target(
         for target, result in enumerate(results)
     )
     members = []
-    history = {}
+    history: dict[str, Array] = {}
     for target, result in enumerate(results):
         members += [replace(member, name=f"{member.name}, target {target}") for member in result.members]
         history |= {f"{name}, target {target}": losses for name, losses in result.history.items()}

@@ -7,7 +7,14 @@ from itertools import pairwise
 import numpy as np
 
 from stagewise.boosting.dataset import Dataset
-from stagewise.learners.matrices import Matrix, blocks_of, is_sparse, stored_columns
+from stagewise.learners.matrices import (
+    Blocks,
+    MatrixOrBlocks,
+    blocks_of,
+    is_sparse,
+    require_dense,
+    stored_columns,
+)
 from stagewise.learners.trees.binning import fit_binner
 from stagewise.learners.trees.bins import DenseBins, Layout, SparseBins
 from stagewise.runtime.arrays import Array
@@ -35,7 +42,12 @@ class BinnedRows:
 
 
 def find_layout(
-    dataset: Dataset, X: Matrix, level_counts: Array, max_bins: int, threads: int, unused: Sequence[int] = ()
+    dataset: Dataset,
+    X: MatrixOrBlocks,
+    level_counts: Array,
+    max_bins: int,
+    threads: int,
+    unused: Sequence[int] = (),
 ) -> Layout:
     """Choose bins from a sample of the training rows of `X`."""
     rows = dataset.rows
@@ -43,17 +55,18 @@ def find_layout(
     chosen = rows.sample(rows.total if is_sparse(X) else size)
     sample = rows.gather(X, chosen)
     weight = None if dataset.weight is None else rows.gather(dataset.weight, chosen)
-    if sample.shape[0] < rows.total and (ends := _unsampled_ends(dataset, X, sample)) is not None:
+    if is_sparse(sample):
+        binner = fit_binner(sample, weight, level_counts, max_bins, threads)
+        # An empty column needs no lane, though there must be one lane.
+        return Layout(binner, unused, among=stored_columns(sample) if sample.nnz else np.zeros(1, np.intp))
+    if len(sample) < rows.total and (ends := _unsampled_ends(dataset, require_dense(X), sample)) is not None:
         sample = np.vstack([sample, ends.astype(sample.dtype)])
         weight = None if weight is None else np.append(weight, [1, 1])
     binner = fit_binner(sample, weight, level_counts, max_bins, threads)
-    if not is_sparse(X):
-        return Layout(binner, unused)
-    # An empty column needs no lane, though there must be one lane.
-    return Layout(binner, unused, among=stored_columns(sample) if sample.nnz else np.zeros(1, np.intp))
+    return Layout(binner, unused)
 
 
-def _unsampled_ends(dataset: Dataset, X: Matrix, sample: Array) -> Array | None:
+def _unsampled_ends(dataset: Dataset, X: Array | Blocks, sample: Array) -> Array | None:
     """Two rows with the extremes of the columns that look constant: a rare flag may escape the sample."""
     flat = np.arange(X.shape[1])
     for part in sample[:256], sample:  # a glance rules most columns out
@@ -68,12 +81,12 @@ def _unsampled_ends(dataset: Dataset, X: Matrix, sample: Array) -> Array | None:
     return np.vstack([dataset.peers.reduce(ends[0], np.fmin), dataset.peers.reduce(ends[1], np.fmax)])
 
 
-def bin_rows(dataset: Dataset, X: Matrix, layout: Layout, folds: int, threads: int) -> BinnedRows:
+def bin_rows(dataset: Dataset, X: MatrixOrBlocks, layout: Layout, folds: int, threads: int) -> BinnedRows:
     """Bin the dataset's features `X`, for a pass in which this many `folds` run side by side."""
     return bin_shards(dataset, X, layout, shard_count(dataset, X, folds, threads))
 
 
-def shard_count(dataset: Dataset, X: Matrix, folds: int, threads: int) -> int:
+def shard_count(dataset: Dataset, X: MatrixOrBlocks, folds: int, threads: int) -> int:
     """How many threads share a fold. Folds side by side come first, since they never wait for each other."""
     if dataset.on_cluster or (dataset.loss.scope == "table" and dataset.loss.quantiles is not None):
         return 1
@@ -82,7 +95,7 @@ def shard_count(dataset: Dataset, X: Matrix, folds: int, threads: int) -> int:
     return max(1, min(threads // folds, cells // least))
 
 
-def bin_shards(dataset: Dataset, X: Matrix, layout: Layout, count: int) -> BinnedRows:
+def bin_shards(dataset: Dataset, X: MatrixOrBlocks, layout: Layout, count: int) -> BinnedRows:
     """Bin `X` in up to `count` shards, which never part the rows of a group that the loss couples."""
     spans = ranges(X.shape[0], count)
     groups = dataset.loss_groups

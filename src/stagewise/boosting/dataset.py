@@ -6,7 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from stagewise.boosting.row_numbers import RowNumbers
-from stagewise.learners.matrices import Matrix
+from stagewise.learners.matrices import (
+    MatrixOrBlocks,
+    require_dense,
+    require_in_memory,
+)
 from stagewise.losses.base import Loss, RowInfo
 from stagewise.losses.scope import restricted
 from stagewise.runtime.arrays import Array
@@ -24,7 +28,7 @@ class Dataset:
     A new dataset has no `base`: `started` gives one that does.
     """
 
-    X: Matrix
+    X: MatrixOrBlocks
     level_counts: Array
     y: Array
     loss: Loss
@@ -48,6 +52,11 @@ class Dataset:
     """The constant scores that boosting starts from."""
     texts: tuple[object, ...] = ()
     """A `features.text.scores.TextColumn` for each column of text. X has zeros for their scores."""
+
+    @property
+    def array(self) -> Array:
+        """`X`, for a dataset that is known to be dense and in memory, as a gathered sample is."""
+        return require_dense(require_in_memory(self.X))
 
     def started(self) -> "Dataset":
         """This dataset with its loss adapted to the targets' scale, and the best constant as its base."""

@@ -6,7 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from stagewise.boosting.dataset import Dataset
-from stagewise.learners.matrices import Blocks, Matrix, blocks_of, is_sparse
+from stagewise.learners.matrices import (
+    Blocks,
+    Matrix,
+    MatrixOrBlocks,
+    blocks_of,
+    is_sparse,
+    require_dense,
+)
 from stagewise.runtime.arrays import Array, for_kernel
 from stagewise.runtime.hashing import mix, uniforms
 from stagewise.runtime.jit import kernel
@@ -32,7 +39,7 @@ def _hash_cells(cells: Array, columns: Array, starts: Array, hashes: Array) -> N
         hashes[i] = mix(total, hashes[i])
 
 
-def hash_rows(X: Matrix, y: Array) -> Array:
+def hash_rows(X: MatrixOrBlocks, y: Array) -> Array:
     """A hash of each row's features and its targets, which have shape (rows, targets)."""
     hashes = np.zeros(X.shape[0], np.int64)
     block: Matrix
@@ -44,7 +51,7 @@ def hash_rows(X: Matrix, y: Array) -> Array:
                 starts = block.indptr
             else:
                 cells = block
-                columns = ()
+                columns = np.empty(0, np.int64)
                 starts = np.arange(len(block) + 1) * block.shape[1]
             arrays = (
                 for_kernel(cells, np.float64).reshape(-1),
@@ -55,12 +62,14 @@ def hash_rows(X: Matrix, y: Array) -> Array:
     return hashes
 
 
-def without_features(X: Matrix, features: Sequence[int]) -> Matrix:
+def without_features(X: MatrixOrBlocks, features: Sequence[int]) -> MatrixOrBlocks:
     """A dense matrix with zeros in place of some features, made a block at a time."""
     if not len(features):
         return X
     blank = np.isin(np.arange(X.shape[1]), features)
-    return Blocks(X.shape, lambda: (np.where(blank, 0, block) for _, block in blocks_of(X, small=True)))
+    return Blocks(
+        X.shape, lambda: (np.where(blank, 0, block) for _, block in blocks_of(require_dense(X), small=True))
+    )
 
 
 def record_keys(dataset: Dataset) -> Array:
@@ -99,7 +108,7 @@ def _distinct_rows(dataset: Dataset, keys: Array) -> Array:
     rows = dataset.rows
     chosen = rows.sample(_PROFILED_ROWS)
     once = np.unique(rows.gather(keys, chosen), return_index=True)[1]
-    return np.delete(rows.gather(dataset.X, chosen)[once], list(dataset.identifiers), axis=1)
+    return np.delete(rows.gather(require_dense(dataset.X), chosen)[once], list(dataset.identifiers), axis=1)
 
 
 def _continuous(column: Array) -> bool:

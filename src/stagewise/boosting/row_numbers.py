@@ -1,10 +1,11 @@
 """Where one worker's rows stand in the whole table."""
 
 from dataclasses import dataclass
+from typing import overload
 
 import numpy as np
 
-from stagewise.learners.matrices import Matrix, take_rows
+from stagewise.learners.matrices import Blocks, Matrix, MatrixOrBlocks, take_rows
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.hashing import uniforms
 from stagewise.runtime.peers import ALONE, Peers, collective_property
@@ -60,7 +61,11 @@ class RowNumbers:
             chosen.append(start + np.flatnonzero(draws < size / self.total))
         return np.concatenate(chosen)
 
-    def gather(self, array: Matrix, chosen: Array) -> Matrix:
+    @overload
+    def gather(self, array: Array | Blocks, chosen: Array) -> Array: ...
+    @overload
+    def gather(self, array: MatrixOrBlocks, chosen: Array) -> Matrix: ...
+    def gather(self, array: MatrixOrBlocks, chosen: Array) -> Matrix:
         """The chosen rows of every worker's `array`, in the table's order."""
         own = take_rows(array, chosen)
         if self.peers.count == 1:

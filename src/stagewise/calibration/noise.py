@@ -9,7 +9,10 @@ from stagewise.boosting.driver import Schedule
 from stagewise.boosting.folds import Folds, dealt_folds
 from stagewise.boosting.pilot import boost_pilot
 from stagewise.boosting.row_numbers import RowNumbers
-from stagewise.learners.matrices import Matrix, is_sparse
+from stagewise.learners.matrices import (
+    Matrix,
+    densified,
+)
 from stagewise.learners.trees.forest import Forest
 from stagewise.learners.trees.rebinning import used_features, without_unused_bins
 from stagewise.learners.trees.setup import TreeSettings
@@ -67,7 +70,7 @@ class NoiseModel:
 
 
 def _inputs(X: Matrix, features: Array, centre: Array) -> Array:
-    return np.hstack([X[:, features].toarray() if is_sparse(X) else X[:, features], centre.T])
+    return np.hstack([densified(X[:, features]), centre.T])
 
 
 def fit_noise(

@@ -5,7 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stagewise.learners.dictionaries.cells import Grid
-from stagewise.learners.matrices import Matrix, is_sparse
+from stagewise.learners.matrices import (
+    Matrix,
+    densified,
+    is_sparse,
+    require_dense,
+)
 from stagewise.runtime.arrays import Array
 from stagewise.smoothing.scaling import Scaling
 from stagewise.storage.registry import record
@@ -32,19 +37,19 @@ class Design:
         if is_sparse(X) and (self.grid or self.scaling):
             raise TypeError("Sparse input does not go with quantize or smooth steps. Pass X.toarray().")
         if self.blanked:
-            X = np.where(np.isin(np.arange(X.shape[1]), self.blanked), 0, X.toarray() if is_sparse(X) else X)
+            X = np.where(np.isin(np.arange(X.shape[1]), self.blanked), 0, densified(X))
         if self.finite:
             require_finite(schema, X)
         if self.grid is not None:
-            X = self.grid(X)
+            X = self.grid(require_dense(X))
         if self.indicators and schema.special and schema.level_counts.any():
-            X = _with_indicators(schema, X)
-        return X if self.scaling is None else self.scaling(X)
+            X = _with_indicators(schema, require_dense(X))
+        return X if self.scaling is None else self.scaling(require_dense(X))
 
     def standardising(self, schema: Schema, X: Matrix, weight: Array) -> "Design":
         if is_sparse(X):
             raise TypeError("Smooth steps and experts do not take sparse input. Pass X.toarray().")
-        points = self(schema, X).astype(np.float64)
+        points = require_dense(self(schema, X)).astype(np.float64)
         is_level = schema.level_counts[self.features(schema)] > 0
         if np.abs(points).max() > _LARGEST:
             raise ValueError(f"Smooth steps and experts need features within ±{_LARGEST:g}. Rescale X.")

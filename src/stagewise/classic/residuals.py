@@ -1,6 +1,6 @@
 """Least-squares boosting of a base system."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from stagewise.runtime.jit import kernel
 class Weak(NamedTuple):
     """A weak model, and the drop in the sum of squares that a full step of it brings."""
 
-    model: Any
+    model: object
     gain: float = 1.0
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sklearn import discriminant_analysis, linear_model, svm, tree
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 
 from stagewise.classic.design import Design
 from stagewise.classic.ensemble import Ensemble
@@ -38,7 +38,7 @@ class Template:
 
 
 class EnsembleEstimator(ClassicEstimator):
-    estimator: Any
+    estimator: BaseEstimator | None
     design_: Design
     ensemble_: Ensemble
     classes_: Array

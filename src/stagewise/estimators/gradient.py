@@ -22,7 +22,11 @@ from stagewise.fitting.rows import TrainingRows
 from stagewise.fitting.screening import Screened, screen
 from stagewise.gradient.ensemble import Recipe, fit_ensemble
 from stagewise.gradient.thin_levels import has_thin_levels
-from stagewise.learners.matrices import Blocks, Matrix
+from stagewise.learners.matrices import (
+    Blocks,
+    MatrixOrBlocks,
+    require_dense,
+)
 from stagewise.learners.trees.binning import MOST_BINS
 from stagewise.learners.trees.setup import TreeSettings
 from stagewise.runtime.threads import thread_count
@@ -172,9 +176,10 @@ class BaseGradientBoosting(TableEstimator):
         student._check_parameters()
         student.learning_rate = min(1, _IMITATION_DISTANCE / check_integer("n_estimators", n_estimators))
         schema = predictor.schema
-        matrix: Matrix
+        matrix: MatrixOrBlocks
         if isinstance(X, Pieces):
-            matrix = Blocks((X.shape[0], len(schema.sources)), lambda: map(predictor.encode, X))
+            shape = (X.shape[0], len(schema.sources))
+            matrix = Blocks(shape, lambda: (require_dense(predictor.encode(piece)) for piece in X))
         else:
             matrix = predictor.encode(X)
         result = distil(

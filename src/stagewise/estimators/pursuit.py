@@ -20,7 +20,11 @@ from stagewise.learners.dictionaries.columns import Columns, Threshold
 from stagewise.learners.dictionaries.gram import GramPursuit
 from stagewise.learners.dictionaries.pruning import MOST_CANDIDATES, significant_columns
 from stagewise.learners.dictionaries.screening import ScreenedPursuit
-from stagewise.learners.matrices import Matrix, is_sparse
+from stagewise.learners.matrices import (
+    Matrix,
+    is_sparse,
+    require_dense,
+)
 from stagewise.runtime.arrays import Array, expect, expect_within
 from stagewise.tables.schema import Schema
 from stagewise.validation.inputs import check_choice, check_number
@@ -166,7 +170,7 @@ class MatchingPursuit(RegressorMixin, ClassicEstimator):
         most = _MOST_AUTOMATIC_ROUNDS if is_auto(self.n_estimators) else int(self.n_estimators)
         schedule = self._schedule(plan, Schedule(most, np.clip(10 / rate, 20, 500), _TOLERANCE))
         atoms = _FITTING(schema, X)
-        if not (_is_wide(atoms, plan.dataset.size) and atoms.flags.c_contiguous):
+        if not (_is_wide(atoms, plan.dataset.size) and require_dense(atoms).flags.c_contiguous):
             atoms = atoms.astype(np.float64, copy=False)
 
         pursuits = _Pursuits(atoms, plan, rate, self.fit_intercept, self._threshold)

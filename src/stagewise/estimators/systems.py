@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import tree
-from sklearn.base import RegressorMixin, is_classifier, is_regressor
+from sklearn.base import BaseEstimator, RegressorMixin, is_classifier, is_regressor
 from sklearn.utils import Tags, get_tags
 
 from stagewise.boosting.binning import find_layout
@@ -22,7 +22,11 @@ from stagewise.fitting.screening import Screened
 from stagewise.learners.dictionaries.cells import MOST_CELLS_PER_AXIS, CellSystem, Grid
 from stagewise.learners.dictionaries.signs import SignSystem
 from stagewise.learners.dictionaries.steps import StepSystem
-from stagewise.learners.matrices import Matrix, is_sparse
+from stagewise.learners.matrices import (
+    Matrix,
+    is_sparse,
+    require_dense,
+)
 from stagewise.learners.sklearn.adapter import SklearnSystem
 from stagewise.learners.sklearn.copies import is_linear
 from stagewise.learners.systems import System, class_codes
@@ -47,7 +51,7 @@ _BINS = 255  # with one for missing values, they fit in a byte
 
 @dataclass(repr=False, eq=False)
 class SystemBooster(EnsembleEstimator):
-    estimator: Any = None
+    estimator: BaseEstimator | None = None
     _: KW_ONLY
     n_estimators: int | str = "auto"
     learning_rate: float = 1.0
@@ -152,8 +156,10 @@ class SystemBooster(EnsembleEstimator):
         if is_sparse(X) and (self.quantize is not None or system == "cells"):
             raise TypeError("Sparse input cannot be cut into cells. Pass X.toarray().")
         if self.quantize is not None:
-            cells = cells_per_axis(len(X), max(1, numeric.sum())) if is_auto(self.quantize) else self.quantize
-            grid = Grid.over(X, int(cells), numeric)
+            cells = (
+                cells_per_axis(X.shape[0], max(1, numeric.sum())) if is_auto(self.quantize) else self.quantize
+            )
+            grid = Grid.over(require_dense(X), int(cells), numeric)
         if on_engine or system == "cells":
             return Design(system in _SMOOTH, grid)
         design = Design(system in _SMOOTH or is_linear(system), grid, indicators=True)
@@ -173,9 +179,11 @@ class SystemBooster(EnsembleEstimator):
                 layout = Layout(with_midpoints(layout.binner, X[:size]))
             return TreeSystem(X, layout, settings, classes)
         if system == "cells":
-            return CellSystem(X, target[:size], np.array(dataset.weights[:size]), classes)
+            return CellSystem(require_dense(X), target[:size], np.array(dataset.weights[:size]), classes)
         if system in _SMOOTH:
-            steps = StepSystem(X, size, "gaussian" if system == "gaussian" else "tanh", system == "experts")
+            steps = StepSystem(
+                require_dense(X), size, "gaussian" if system == "gaussian" else "tanh", system == "experts"
+            )
             return SignSystem(steps, classes) if classes else steps
         return SklearnSystem(X, system, classes)
 
@@ -189,7 +197,7 @@ class SystemRegressor(RegressorMixin, SystemBooster):
         return (raw[0] for raw in self._staged_raw(X))
 
 
-def _mapped(estimator: Any, classes: int) -> TreeSettings | None:
+def _mapped(estimator: BaseEstimator, classes: int) -> TreeSettings | None:
     """The engine's settings for a shallow scikit-learn tree that splits by squared error or its equal."""
     kind = tree.DecisionTreeClassifier if classes else tree.DecisionTreeRegressor
     if type(estimator) is not kind or classes > 2:

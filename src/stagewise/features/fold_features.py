@@ -13,7 +13,12 @@ from stagewise.features.selection import Selection
 from stagewise.features.target_encoding import CrossFitter, Levels
 from stagewise.features.text.scores import TextScores
 from stagewise.learners.kernels.summaries import GROUP_ROWS, summary_limits, summary_quantiles
-from stagewise.learners.matrices import Matrix, is_sparse, take_columns
+from stagewise.learners.matrices import (
+    MatrixOrBlocks,
+    is_sparse,
+    require_dense,
+    take_columns,
+)
 from stagewise.learners.trees.bins import Layout
 from stagewise.models.derived import DerivedFeatures, TargetEncoding
 from stagewise.runtime.arrays import Array
@@ -54,11 +59,11 @@ class FoldFeatures:
     def dataset(self) -> Dataset:
         return self.folds.dataset
 
-    def matrix(self, fold: int) -> Matrix:
+    def matrix(self, fold: int) -> MatrixOrBlocks:
         """The features as one fold sees them; -1 stands for the fit to all rows."""
         return self.derived.extended(_table(self.dataset, self.text, fold), self.statistics[fold])
 
-    def shared_matrix(self) -> Matrix:
+    def shared_matrix(self) -> MatrixOrBlocks:
         """One matrix for all folds, in which a held-out row has the statistics of the fold that holds it."""
         statistics = self.statistics[-1].copy()
         for fold, own in zip(self.folds, self.statistics, strict=False):
@@ -136,7 +141,7 @@ def make_fold_features(
     return FoldFeatures(folds, threads, derived, level_counts, statistics, unused, layout, text)
 
 
-def _table(dataset: Dataset, text: TextScores | None, fold: int) -> Matrix:
+def _table(dataset: Dataset, text: TextScores | None, fold: int) -> MatrixOrBlocks:
     """The table's own features, with one fold's scores of any text."""
     return dataset.X if text is None else text.inserted(dataset.X, text.values[fold])
 
@@ -186,7 +191,7 @@ def _derived(
     combined = sorted({feature for parents in derived.parents if len(parents) > 1 for feature in parents})
     if not combined:
         return derived
-    rows = dataset.rows.gather(dataset.X, dataset.rows.sample(_PROFILED_ROWS))
+    rows = dataset.rows.gather(require_dense(dataset.X), dataset.rows.sample(_PROFILED_ROWS))
     background = np.full((_BACKGROUND_ROWS, width), np.nan)
     for feature in combined:
         x = rows[:, feature].astype(np.float64)

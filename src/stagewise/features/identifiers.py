@@ -8,7 +8,10 @@ from stagewise.boosting.duplicates import fine_grained, hash_rows
 from stagewise.boosting.folds import Folds, dealt_folds
 from stagewise.boosting.pilot import boost_pilot
 from stagewise.boosting.row_numbers import RowNumbers
-from stagewise.learners.matrices import is_sparse
+from stagewise.learners.matrices import (
+    is_sparse,
+    require_dense,
+)
 from stagewise.learners.trees.setup import TreeSettings
 from stagewise.losses.base import RowInfo
 from stagewise.losses.squared import SquaredError
@@ -40,7 +43,7 @@ def find_identifiers(dataset: Dataset, allowed: Array) -> tuple[int, ...]:
     if not candidates:
         return ()
     chosen = _sample(dataset)
-    X = dataset.rows.gather(dataset.X, chosen)
+    X = dataset.rows.gather(require_dense(dataset.X), chosen)
     sampled = len(X) / dataset.total
 
     def among(rows: Array) -> set[int]:
@@ -59,7 +62,7 @@ def find_identifiers(dataset: Dataset, allowed: Array) -> tuple[int, ...]:
 def _candidates(dataset: Dataset, allowed: Array) -> list[int]:
     """The features that a few rows do not rule out. The bounds allow for several copies of each row."""
     rows = dataset.rows
-    X = rows.gather(dataset.X, rows.sample(_GLANCED_ROWS))
+    X = rows.gather(require_dense(dataset.X), rows.sample(_GLANCED_ROWS))
     whole = np.flatnonzero(allowed & ~(np.floor(X) < X).any(axis=0) & ~np.isinf(X).any(axis=0))
     ordered = np.sort(X[:, whole], axis=0)
     varied = (ordered[1:] > ordered[:-1]).sum(axis=0) >= len(X) / 5
@@ -130,7 +133,7 @@ def idle_identifiers(dataset: Dataset) -> tuple[int, ...]:
 def _independent_rows(dataset: Dataset) -> tuple[Array, Array]:
     """Sampled features and targets. Copies and rows of one group agree anyway, so one stands for all."""
     chosen = _sample(dataset)
-    X = dataset.rows.gather(dataset.X, chosen)
+    X = dataset.rows.gather(require_dense(dataset.X), chosen)
     y = dataset.rows.gather_columns(dataset.y, chosen)
     kept = _one_of_each_copy(X, y, list(dataset.identifiers), dataset.total)
     if dataset.groups is not None:

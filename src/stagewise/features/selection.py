@@ -10,7 +10,10 @@ import numpy as np
 
 from stagewise.boosting.dataset import Dataset
 from stagewise.features.target_encoding import Levels, cells_of, negative_gradients
-from stagewise.learners.matrices import take_rows
+from stagewise.learners.matrices import (
+    require_dense,
+    take_rows,
+)
 from stagewise.learners.trees.edges import find_edges
 from stagewise.models.derived import OPERATIONS
 from stagewise.runtime.arrays import Array
@@ -53,7 +56,7 @@ class Candidates:
         self.computed = cache(self._computed)
 
     def _column(self, feature: int) -> Array:
-        return self._X[:, feature].astype(np.float64)
+        return require_dense(self._X)[:, feature].astype(np.float64)
 
     def _combined(self, features: Candidate) -> Array:
         return Levels.of(self.dataset, features, {f: self.column(f) for f in features}).codes

@@ -8,7 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stagewise.learners.matrices import Matrix, blocks_of, is_sparse
+from stagewise.learners.matrices import (
+    MatrixOrBlocks,
+    blocks_of,
+    is_sparse,
+)
 from stagewise.runtime.arrays import Array, for_kernel
 from stagewise.runtime.hashing import mix
 from stagewise.runtime.jit import inline, kernel
@@ -39,7 +43,7 @@ def table_digest(hashes: Array, peers: Peers = ALONE) -> TableDigest:
     return TableDigest(int(totals[0]), value)
 
 
-def row_hashes(X: Matrix, y: Array) -> Array:
+def row_hashes(X: MatrixOrBlocks, y: Array) -> Array:
     """Hash each encoded row with its targets, of shape (targets, rows).
 
     Values are rounded to float32, so that the hashes survive a trip through text.
@@ -47,7 +51,7 @@ def row_hashes(X: Matrix, y: Array) -> Array:
     if y.shape[1] != X.shape[0]:  # the kernels do not check bounds
         raise ValueError(f"X has {X.shape[0]:,} rows, but there are {y.shape[1]:,} targets.")
     hashes = np.zeros(X.shape[0], np.int64)
-    matrix: Matrix
+    matrix: MatrixOrBlocks
     with np.errstate(over="ignore"):
         for matrix in X, y.T:
             multipliers = _multipliers(matrix.shape[1])

@@ -1,13 +1,20 @@
 """Columns of X that are an exposure or an offset, and so are not features."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
 from stagewise.boosting.dataset import Dataset
 from stagewise.fitting.rows import relative_weights
-from stagewise.learners.matrices import Blocks, Matrix, blocks_of, is_sparse, take_columns
+from stagewise.learners.matrices import (
+    Blocks,
+    Matrix,
+    MatrixOrBlocks,
+    blocks_of,
+    is_sparse,
+    take_columns,
+)
 from stagewise.losses.tweedie import TweedieLoss
 from stagewise.runtime.arrays import Array
 from stagewise.storage.registry import record
@@ -39,7 +46,7 @@ class OffsetColumns:
         """Each role that has a column, with the column's place in an encoded matrix."""
         return {role: int(schema.first_features[position]) for role, position in self.positions.items()}
 
-    def terms(self, schema: Schema, X: Matrix) -> dict[str, Array]:
+    def terms(self, schema: Schema, X: MatrixOrBlocks) -> dict[str, Array]:
         """What each role adds to the score of each row of an encoded matrix."""
         terms = {}
         for role, feature in self.features(schema).items():
@@ -52,7 +59,11 @@ class OffsetColumns:
             terms[role] = np.log(values) if role == "exposure" else values
         return terms
 
-    def hidden(self, schema: Schema, X: Matrix) -> Matrix:
+    @overload
+    def hidden(self, schema: Schema, X: Matrix) -> Matrix: ...
+    @overload
+    def hidden(self, schema: Schema, X: MatrixOrBlocks) -> MatrixOrBlocks: ...
+    def hidden(self, schema: Schema, X: MatrixOrBlocks) -> MatrixOrBlocks:
         """An encoded matrix with zeros in these columns."""
         return _zeroed(X, list(self.features(schema).values())) if self else X
 
@@ -99,20 +110,26 @@ def separate_offsets(dataset: Dataset, schema: Schema, columns: OffsetColumns) -
     return replace(dataset, X=columns.hidden(schema, dataset.X), offset=offset, weight=weight).started()
 
 
-def _read_feature(X: Matrix, feature: int) -> Array:
+def _read_feature(X: MatrixOrBlocks, feature: int) -> Array:
     if is_sparse(X):
         return X[:, [feature]].toarray()[:, 0].astype(np.float64)
     return take_columns(X, np.array([feature]), np.float64)[0]
 
 
-def _zeroed(X: Matrix, features: list[int]) -> Matrix:
+def _zeroed(X: MatrixOrBlocks, features: list[int]) -> MatrixOrBlocks:
     if isinstance(X, Blocks):
-        return Blocks(X.shape, lambda: (_zeroed(block, features) for _, block in blocks_of(X, small=True)))
+        return Blocks(
+            X.shape, lambda: (_zeroed_block(block, features) for _, block in blocks_of(X, small=True))
+        )
     if is_sparse(X):
-        X = X.copy()
-        X.data[np.isin(X.indices, features)] = 0
-        X.eliminate_zeros()
-        return X
-    X = X.copy(order="K")
-    X[:, features] = 0
-    return X
+        zeroed = X.copy()
+        zeroed.data[np.isin(zeroed.indices, features)] = 0
+        zeroed.eliminate_zeros()
+        return zeroed
+    return _zeroed_block(X, features)
+
+
+def _zeroed_block(block: Array, features: list[int]) -> Array:
+    block = block.copy(order="K")
+    block[:, features] = 0
+    return block

@@ -10,7 +10,7 @@ from stagewise.boosting.dataset import TARGET_SAMPLE, Dataset
 from stagewise.boosting.row_numbers import RowNumbers
 from stagewise.fitting.arguments import EvalSet, FitArguments, Pieces, read_eval_set
 from stagewise.fitting.scope import check_scope
-from stagewise.learners.matrices import Blocks, Matrix, stacked
+from stagewise.learners.matrices import Blocks, MatrixOrBlocks, stacked
 from stagewise.losses.base import Loss
 from stagewise.losses.scope import check_row_scope
 from stagewise.runtime.arrays import Array
@@ -95,7 +95,7 @@ class TrainingRows:
         parts = [part for part in self.peers.gather(own) if part is not None]
         return (len(parts) > 1 and union(parts)) or parts[0]
 
-    def matrix(self, schema: Schema, estimator: str = "the model") -> Matrix:
+    def matrix(self, schema: Schema, estimator: str = "the model") -> MatrixOrBlocks:
         """The features of the training rows. `estimator` is for messages."""
 
         def encoded(rows: Array | None = None) -> Iterator[Array]:

@@ -8,7 +8,11 @@ import numpy as np
 from stagewise.boosting.dataset import Dataset
 from stagewise.boosting.duplicates import Duplicates
 from stagewise.features.identifiers import find_identifiers, idle_identifiers
-from stagewise.learners.matrices import Blocks, Matrix, take_columns
+from stagewise.learners.matrices import (
+    Blocks,
+    require_dense,
+    take_columns,
+)
 from stagewise.runtime.arrays import Array
 from stagewise.tables.schema import Schema
 
@@ -48,7 +52,8 @@ def screen(
             codes[feature] = np.where(kept, np.cumsum(kept) - 1, np.nan)
     if codes or blanked:
         schema = replace(schema, special=columns)
-        dataset = replace(dataset, X=_recoded(dataset.X, codes, blanked), level_counts=schema.level_counts)
+        X = _recoded(require_dense(dataset.X), codes, blanked)
+        dataset = replace(dataset, X=X, level_counts=schema.level_counts)
     notes = [idle_note(schema.feature_names[feature]) for feature in idle]
     return Screened(schema, dataset, blanked, notes, keep_names)
 
@@ -79,7 +84,7 @@ def _shared_levels(dataset: Dataset, features: list[int]) -> dict[int, Array]:
     return shared
 
 
-def _recoded(X: Matrix, codes: dict[int, Array], blanked: tuple[int, ...]) -> Matrix:
+def _recoded(X: Array | Blocks, codes: dict[int, Array], blanked: tuple[int, ...]) -> Array | Blocks:
     """A dense matrix with new `codes` for the levels of some features, and zeros for the `blanked`."""
 
     def recode(block: Array) -> Array:

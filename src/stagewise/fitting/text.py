@@ -10,7 +10,12 @@ from stagewise.features.text.learning import LearnedText, learn_text
 from stagewise.features.text.scores import TextColumn
 from stagewise.fitting.rows import TrainingRows
 from stagewise.fitting.screening import Screened, idle_note
-from stagewise.learners.matrices import Blocks, Matrix, blocks_of, take_columns
+from stagewise.learners.matrices import (
+    Blocks,
+    blocks_of,
+    require_dense,
+    take_columns,
+)
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.blas import serial_blas
 from stagewise.tables.columns import Column
@@ -125,7 +130,7 @@ def _with_text(screened: Screened, found: Mapping[int, _Found]) -> Screened:
             identifiers += texts[-1].features
     dataset = replace(
         screened.dataset,
-        X=_widened(screened.dataset.X, moved, schema, found),
+        X=_widened(require_dense(screened.dataset.X), moved, schema, found),
         level_counts=schema.level_counts,
         identifiers=tuple(sorted(identifiers)),
         texts=tuple(texts),
@@ -137,7 +142,7 @@ def _with_text(screened: Screened, found: Mapping[int, _Found]) -> Screened:
     return replace(screened, schema=schema, dataset=dataset, blanked=blanked, notes=notes)
 
 
-def _widened(X: Matrix, moved: Array, schema: Schema, found: Mapping[int, _Found]) -> Matrix:
+def _widened(X: Array | Blocks, moved: Array, schema: Schema, found: Mapping[int, _Found]) -> Array | Blocks:
     """The matrix of `schema`, given the earlier one and the new number of each of its features."""
     shape = (X.shape[0], len(schema.sources))
 

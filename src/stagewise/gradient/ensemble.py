@@ -12,7 +12,7 @@ from stagewise.boosting.folds import Folds, whole
 from stagewise.boosting.results import FitResult, FoldModel, HeldOutModels, MemberSummary
 from stagewise.boosting.trees import FoldTrees, TreeBooster
 from stagewise.gradient.large_categories import LargeCategories, encode_large_categories
-from stagewise.learners.matrices import Matrix, blocks_of
+from stagewise.learners.matrices import MatrixOrBlocks, blocks_of
 from stagewise.learners.trees.binning import MOST_LEVELS, with_every_level
 from stagewise.learners.trees.bins import Layout
 from stagewise.learners.trees.forest import Forest
@@ -86,7 +86,7 @@ class _EnsembleBooster:
 
     recipe: Recipe
     categories: LargeCategories
-    X: Matrix
+    X: MatrixOrBlocks
     layout: Layout
     before: Forest | None
     _last_bins: dict[int, BinnedRows] = field(default_factory=dict)
@@ -113,7 +113,7 @@ class _EnsembleBooster:
         return booster.start(name, folds, control)
 
 
-def _scores(dataset: Dataset, forest: Forest, X: Matrix, threads: int) -> Array:
+def _scores(dataset: Dataset, forest: Forest, X: MatrixOrBlocks, threads: int) -> Array:
     """Each row's scores after the earlier trees."""
     model = Model(forest.feature_count, dataset.base, (TreeComponent(forest),))
     scores = np.hstack([model.raw(block, threads) for _, block in blocks_of(X)])

@@ -7,7 +7,7 @@ import numpy as np
 from stagewise.boosting.dataset import Dataset
 from stagewise.boosting.folds import Fold, Folds
 from stagewise.features.target_encoding import CrossFitter, Levels
-from stagewise.learners.matrices import Matrix, take_columns
+from stagewise.learners.matrices import MatrixOrBlocks, take_columns
 from stagewise.learners.trees.binning import MOST_LEVELS
 from stagewise.models.derived import DerivedFeatures, TargetEncoding
 from stagewise.models.model import Model
@@ -33,7 +33,7 @@ class LargeCategories:
         counts[self.replaced] = 0
         return counts
 
-    def matrix(self, number: int, fold: Fold) -> Matrix:
+    def matrix(self, number: int, fold: Fold) -> MatrixOrBlocks:
         """The table's features, then the statistics that the rows of one fold see."""
         if not self.replaced:
             return self.dataset.X

@@ -25,7 +25,7 @@ from stagewise.tasks.ranking import Ranking
 from stagewise.tasks.regression import Regression
 from stagewise.tasks.survival.task import Survival
 
-_TASKS: dict[str, type[Task]] = {
+_TASKS: dict[str, type] = {
     "GradientBoostingClassifier": Classification,
     "GradientBoostingRanker": Ranking,
     "GradientBoostingRegressor": Regression,

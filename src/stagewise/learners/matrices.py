@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import overload
 
 import numpy as np
 
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.sparse import SparseMatrix, is_sparse
 
-Matrix = Any
 _BLOCK_CELLS = 2**22
 
 
@@ -22,11 +22,40 @@ class Blocks:
     """Reads only the rows at some rising positions, where that is cheaper."""
 
 
-def is_sparse(X: Matrix) -> bool:
-    return not isinstance(X, np.ndarray | Blocks)
+Matrix = Array | SparseMatrix
+"""A matrix in memory."""
+MatrixOrBlocks = Matrix | Blocks
+"""What a fit reads, which may be larger than memory."""
 
 
-def blocks_of(X: Matrix, small: bool = False) -> Iterator[tuple[int, Matrix]]:
+def densified(X: Matrix) -> Array:
+    """Return a sparse matrix as a new array, and an array unchanged."""
+    return X.toarray() if is_sparse(X) else X
+
+
+@overload
+def require_dense(X: Matrix) -> Array: ...
+@overload
+def require_dense(X: MatrixOrBlocks) -> Array | Blocks: ...
+def require_dense(X: MatrixOrBlocks) -> Array | Blocks:
+    """Return X unchanged, for a step that sparse tables never reach."""
+    if is_sparse(X):
+        raise TypeError("This step takes no sparse matrix.")
+    return X
+
+
+def require_in_memory(X: MatrixOrBlocks) -> Matrix:
+    """Return X unchanged, for a step that streamed tables never reach."""
+    if isinstance(X, Blocks):
+        raise TypeError("This step needs the whole matrix in memory.")
+    return X
+
+
+@overload
+def blocks_of(X: Array | Blocks, small: bool = False) -> Iterator[tuple[int, Array]]: ...
+@overload
+def blocks_of(X: MatrixOrBlocks, small: bool = False) -> Iterator[tuple[int, Matrix]]: ...
+def blocks_of(X: MatrixOrBlocks, small: bool = False) -> Iterator[tuple[int, Matrix]]:
     """Yield each block with the number of its first row. `small` cuts them to a size cheap to copy."""
     start = 0
     for block in X.read() if isinstance(X, Blocks) else [X]:
@@ -38,7 +67,7 @@ def blocks_of(X: Matrix, small: bool = False) -> Iterator[tuple[int, Matrix]]:
         raise ValueError("The table changed while it was being read.")
 
 
-def even_blocks(X: Matrix, rows: int) -> Iterator[Array]:
+def even_blocks(X: Array | Blocks, rows: int) -> Iterator[Array]:
     """A dense matrix in blocks of this many rows, and then the rest, however it was cut before."""
     held: list[Array] = []
     for start, block in blocks_of(X):
@@ -51,19 +80,23 @@ def even_blocks(X: Matrix, rows: int) -> Iterator[Array]:
         yield np.concatenate(held)
 
 
-def stacked(top: Matrix, bottom: Matrix) -> Matrix:
+def stacked(top: MatrixOrBlocks, bottom: MatrixOrBlocks) -> MatrixOrBlocks:
     """The rows of one matrix above those of another. Dense rows are not copied."""
-    if is_sparse(top) or is_sparse(bottom):
+    if is_sparse(top):
         from scipy import sparse
 
-        if is_sparse(top):
-            return sparse.vstack([top, sparse.csr_array(bottom)], format="csr")
+        return sparse.vstack([top, sparse.csr_array(bottom)], format="csr")
+    if is_sparse(bottom):
         bottom = bottom.toarray()
     shape = (top.shape[0] + bottom.shape[0], top.shape[1])
     return Blocks(shape, lambda: (block for part in (top, bottom) for _, block in blocks_of(part)))
 
 
-def take_rows(X: Matrix, rows: Array) -> Matrix:
+@overload
+def take_rows(X: Array | Blocks, rows: Array) -> Array: ...
+@overload
+def take_rows(X: MatrixOrBlocks, rows: Array) -> Matrix: ...
+def take_rows(X: MatrixOrBlocks, rows: Array) -> Matrix:
     """The rows at rising positions, in memory."""
     if not isinstance(X, Blocks):
         return X if len(rows) == X.shape[0] else X[rows]
@@ -76,16 +109,16 @@ def take_rows(X: Matrix, rows: Array) -> Matrix:
     return np.concatenate(parts)
 
 
-def stored_columns(X: Matrix) -> Array:
+def stored_columns(X: SparseMatrix) -> Array:
     """The columns in which a CSR matrix stores a value."""
     stored = np.zeros(X.shape[1], bool)
     stored[X.indices] = True
     return np.flatnonzero(stored)
 
 
-def take_columns(X: Matrix, columns: Array, dtype: type) -> Array:
+def take_columns(X: MatrixOrBlocks, columns: Array, dtype: type) -> Array:
     """Some columns of a dense matrix, one a row."""
     out: Array = np.empty((len(columns), X.shape[0]), dtype)
-    for start, block in blocks_of(X, small=True) if len(columns) else ():
+    for start, block in blocks_of(require_dense(X), small=True) if len(columns) else ():
         out[:, start : start + len(block)] = block[:, columns].T
     return out

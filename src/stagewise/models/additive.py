@@ -8,7 +8,11 @@ import numpy as np
 
 from stagewise.learners.additive.summaries import TermSummary
 from stagewise.learners.additive.terms import Curve, PackedCurves, Term
-from stagewise.learners.matrices import Matrix, is_sparse
+from stagewise.learners.matrices import (
+    Matrix,
+    SparseMatrix,
+    is_sparse,
+)
 from stagewise.models.component import Component, Explainer
 from stagewise.runtime.arrays import Array, expect
 from stagewise.runtime.records import Cached
@@ -81,7 +85,7 @@ class AdditiveTerms(Cached, Component):
         """The values of a row of zeros, shape (outputs, 1)."""
         return self._values(np.zeros((1, self._used.max(initial=0) + 1)))
 
-    def _add_sparse(self, X: Matrix, scores: Array) -> None:
+    def _add_sparse(self, X: SparseMatrix, scores: Array) -> None:
         """Start from a row of zeros, and correct each term only in the rows that store a value for it."""
         scores += self._at_zero
         columns = X[:, self._used].tocsc()

@@ -7,7 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from stagewise.learners.matrices import Blocks, Matrix, blocks_of
+from stagewise.learners.matrices import (
+    Blocks,
+    MatrixOrBlocks,
+    blocks_of,
+    require_dense,
+)
 from stagewise.learners.trees.setup import TreeSettings
 from stagewise.runtime.arrays import Array, expect, expect_within
 from stagewise.runtime.records import Cached
@@ -125,13 +130,13 @@ class DerivedFeatures:
             at += values.shape[1]
         return out
 
-    def extended(self, X: Matrix, statistics: Array) -> Matrix:
+    def extended(self, X: MatrixOrBlocks, statistics: Array) -> MatrixOrBlocks:
         """`extend` for a fit: the matrix is made a block at a time, whenever it is read."""
         if not self.parents:
             return X
 
         def read() -> Iterator[Array]:
-            for start, block in blocks_of(X, small=True):
+            for start, block in blocks_of(require_dense(X), small=True):
                 yield self.extend(block, statistics[:, start : start + len(block)])
 
         return Blocks((X.shape[0], self.width + len(self.parents)), read)

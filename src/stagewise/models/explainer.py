@@ -4,7 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from stagewise.learners.matrices import Matrix
+from stagewise.learners.matrices import (
+    Matrix,
+    require_dense,
+)
 from stagewise.models.model import Model
 from stagewise.models.sharing import Sharing, columns_of
 from stagewise.runtime.arrays import Array
@@ -50,5 +53,5 @@ class ModelExplainer:
         for player, columns in enumerate(self._sets, self._width):
             values[:, columns] += values[:, player, None] / len(columns)
         for columns, sharing in self._sharings.items():
-            values[:, columns] += sharing.shifts(features)
+            values[:, columns] += sharing.shifts(require_dense(features))
         return values[:, : self._width]

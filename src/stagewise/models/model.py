@@ -7,7 +7,10 @@ from itertools import zip_longest
 
 import numpy as np
 
-from stagewise.learners.matrices import Matrix
+from stagewise.learners.matrices import (
+    Matrix,
+    densified,
+)
 from stagewise.learners.trees.forest import Forest
 from stagewise.models.component import Component, TreeGroup
 from stagewise.models.derived import DerivedFeatures
@@ -66,7 +69,7 @@ class Model(Cached):
         """What the components see. A sparse matrix stays sparse only if all of them take one."""
         if self._takes_sparse:
             return X
-        X = X if isinstance(X, np.ndarray) else X.toarray()
+        X = densified(X)
         return X if self.derived is None else self.derived.extend(X)
 
     def raw(self, X: Matrix, threads: int = 1) -> Array:
@@ -127,8 +130,7 @@ class Model(Cached):
         """Each row's leaf in each tree, shape (rows, trees)."""
         leaves = [np.empty((X.shape[0], 0), np.int32)]
         for forest, derived, _ in self.tree_groups():
-            dense = X if derived is None or isinstance(X, np.ndarray) else X.toarray()
-            leaves.append(forest.apply(X if derived is None else derived.extend(dense)))
+            leaves.append(forest.apply(X if derived is None else derived.extend(densified(X))))
         return leaves[1] if len(leaves) == 2 else np.hstack(leaves)
 
     @cached_property

@@ -6,7 +6,10 @@ import numpy as np
 
 from stagewise.learners.kernels.embedding import Embedding
 from stagewise.learners.kernels.landmarks import LandmarkSum
-from stagewise.learners.matrices import Matrix
+from stagewise.learners.matrices import (
+    Matrix,
+    require_dense,
+)
 from stagewise.models.component import Component, Explainer
 from stagewise.runtime.arrays import Array, expect, expect_within
 from stagewise.storage.registry import record
@@ -31,7 +34,7 @@ class KernelSmoother(Component):
         return self.landmarks.values(self.embedding(X)).clip(self.bounds[:, :1], self.bounds[:, 1:])
 
     def add_to(self, X: Matrix, scores: Array, threads: int) -> None:
-        scores += self.values(X)
+        scores += self.values(require_dense(X))
 
     def scaled(self, factor: float) -> "KernelSmoother":
         landmarks = replace(self.landmarks, coefficients=self.landmarks.coefficients * factor)
@@ -82,4 +85,4 @@ class _SmootherExplainer:
         self.cost = self._game.cost
 
     def values(self, X: Matrix, threads: int) -> Array:
-        return self._game.values(self._embedding(X), threads)
+        return self._game.values(self._embedding(require_dense(X)), threads)

@@ -4,7 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stagewise.learners.matrices import Matrix
+from stagewise.learners.matrices import (
+    Matrix,
+    require_dense,
+)
 from stagewise.models.component import Component, Explainer
 from stagewise.runtime.arrays import Array, expect, expect_within
 from stagewise.storage.registry import record
@@ -33,9 +36,9 @@ class TextSum(Component):
         """The values, shape (outputs, rows), for scores of shape (columns, outputs, rows)."""
         return np.tensordot(self.slopes, scores - self.centres[:, :, None], 1) + self.intercepts[:, None]
 
-    def terms(self, X: Array) -> Array:
+    def terms(self, X: Matrix) -> Array:
         """What each column adds, shape (rows, columns, outputs)."""
-        return (X[:, self.features] - self.centres) * self.slopes[:, None]
+        return (require_dense(X)[:, self.features] - self.centres) * self.slopes[:, None]
 
     def add_to(self, X: Matrix, scores: Array, threads: int) -> None:
         scores += (self.terms(X).sum(axis=1) + self.intercepts).T

@@ -4,7 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stagewise.learners.matrices import Matrix
+from stagewise.learners.matrices import (
+    Matrix,
+    require_dense,
+)
 from stagewise.learners.trees.forest import Forest
 from stagewise.learners.trees.rebinning import used_features, without_unused_bins
 from stagewise.models.component import Component, Explainer
@@ -40,7 +43,7 @@ class Trend(Component):
         return later, np.ascontiguousarray(X[later, : self.lines.feature_count]), factors
 
     def add_to(self, X: Matrix, scores: Array, threads: int) -> None:
-        later, features, factors = self.later_rows(X)
+        later, features, factors = self.later_rows(require_dense(X))
         if len(later):
             coefficients = np.zeros(factors.shape)
             self.lines.add_to(features, coefficients, threads)
@@ -80,8 +83,8 @@ class _TrendGame:
         self.cost = self._lines.cost
 
     def values(self, X: Matrix, threads: int) -> Array:
-        values = np.zeros((len(X), len(self.players)))
-        later, features, factors = self._trend.later_rows(X)
+        values = np.zeros((X.shape[0], len(self.players)))
+        later, features, factors = self._trend.later_rows(require_dense(X))
         if len(later):
             halves = np.einsum("rpo,or->rp", self._lines.values(features, threads), factors) / 2
             values[np.ix_(later, np.searchsorted(self.players, self._lines.players))] = halves

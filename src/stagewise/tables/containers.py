@@ -11,6 +11,7 @@ import numpy as np
 from narwhals import dependencies
 
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.sparse import is_sparse
 from stagewise.storage.intervals import holds_intervals, is_interval
 from stagewise.tables.records import as_mapping, is_record_list, labels_of, select_cells
 
@@ -135,11 +136,6 @@ def _to_arrow(series: "nw.Series[Any]") -> "pa.Array":
     if series.dtype in (nw.Object, nw.Int128, nw.UInt128):  # Arrow has no such types
         return from_numpy(np.fromiter(series.to_list(), object))
     return from_arrow(series.to_arrow())
-
-
-def is_sparse(X: object) -> bool:
-    """Whether X is a SciPy sparse matrix, without importing SciPy."""
-    return hasattr(X, "tocsr") and hasattr(X, "nnz")
 
 
 def _as_frame(X: Any) -> Container | None:

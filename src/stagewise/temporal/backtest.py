@@ -11,6 +11,9 @@ from stagewise.boosting.folds import Folds, dealt_folds, fold_counts
 from stagewise.boosting.results import FitResult
 from stagewise.boosting.row_numbers import RowNumbers
 from stagewise.gradient.ensemble import Recipe, fit_ensemble
+from stagewise.learners.matrices import (
+    require_in_memory,
+)
 from stagewise.learners.trees.setup import TreeSettings
 from stagewise.models.model import Model
 from stagewise.models.period import Period
@@ -75,9 +78,9 @@ def run_backtest(result: FitResult, time: TimeColumn, seed: int, threads: int) -
     ends = [times[fold.train].max() for fold in folds]
     *until_ends, X = matrices_until(dataset, time.values, ends, seed, threads)
     sample = _gathered(replace(dataset, X=X), positions)
-    sample.X[:, time.feature] = times  # the fit may have blanked a counter, as an id
+    sample.array[:, time.feature] = times  # the fit may have blanked a counter, as an id
     features = _strongest(result.importances, time.feature)
-    narrow = replace(sample, X=sample.X[:, features], level_counts=sample.level_counts[features])
+    narrow = replace(sample, X=sample.array[:, features], level_counts=sample.level_counts[features])
     random_folds = dealt_folds(narrow, *fold_counts(len(times), _ROWS_FOR_ALL_FOLDS), seed)
     if not (folds and random_folds):
         return None
@@ -132,5 +135,5 @@ def _gathered(dataset: Dataset, positions: Array) -> Dataset:
 
 def scores_for(model: Model, rows: Dataset, threads: int = 1) -> Array:
     """A model's scores for the rows of a dataset, with their offsets."""
-    scores = model.raw(rows.X, threads)
+    scores = model.raw(require_in_memory(rows.X), threads)
     return scores if rows.offset is None else scores + rows.offset

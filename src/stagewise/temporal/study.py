@@ -112,8 +112,8 @@ def _widened(
     distances = []
     needed = []
     for fit, centre in zip(backtest.forward, centres, strict=True):
-        distances.append(fit.period.distances(fit.later.X) * fit.period.length / backtest.period.length)
-        X = backtest.sample.X[fit.held]
+        distances.append(fit.period.distances(fit.later.array) * fit.period.length / backtest.period.length)
+        X = backtest.sample.array[fit.held]
         X[:, backtest.period.feature] = fit.period.end  # the noise of later times would not have been known
         needed.append(calibration.needed_factors(X, centre, fit.later.y, CALIBRATED_COVERAGE))
     return replace(calibration, horizon=fit_horizon(backtest.period, distances, needed))

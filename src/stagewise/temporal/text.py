@@ -7,13 +7,15 @@ import numpy as np
 from stagewise.boosting.dataset import Dataset
 from stagewise.boosting.folds import Fold, Folds
 from stagewise.features.text.scores import TextScores
-from stagewise.learners.matrices import Matrix
+from stagewise.learners.matrices import (
+    MatrixOrBlocks,
+)
 from stagewise.runtime.arrays import Array
 
 
 def matrices_until(
     dataset: Dataset, times: Array, ends: Sequence[float], seed: int, threads: int
-) -> list[Matrix]:
+) -> list[MatrixOrBlocks]:
     """For each of the `ends`, the table with scores of words learned until then; and last, from all rows."""
     if not dataset.texts:
         return [dataset.X] * (len(ends) + 1)

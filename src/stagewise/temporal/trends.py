@@ -83,7 +83,7 @@ def _outputs_and_loadings(task: Regression) -> list[tuple[int, Array]]:
 
 def _at_time(rows: Dataset, feature: int, time: float) -> Dataset:
     """The same rows at another instant. They keep their places in the calendar."""
-    X = rows.X.copy()
+    X = rows.array.copy()
     X[:, feature] = time
     return replace(rows, X=X)
 
@@ -100,8 +100,8 @@ def _residuals(
     for rows in parts:
         scores = scores_for(model, _at_time(rows, period.feature, period.end), threads)
         steps, curvatures = working_residuals(trained.loss, rows.y, scores)
-        X = np.where(free, rows.X[:, features], np.nan)
-        time = (rows.X[:, period.feature] - period.end) / period.length
+        X = np.where(free, rows.array[:, features], np.nan)
+        time = (rows.array[:, period.feature] - period.end) / period.length
         level_counts = rows.level_counts[features] * free
         found.append(
             [
@@ -140,7 +140,7 @@ def _on_all_features(forest: Forest, features: Array, width: int) -> Forest:
 def _within_signs(trend: Trend, model: Model, backtest: Backtest, task: Regression, threads: int) -> Trend:
     """The trend, made to turn flat before it leads a target to a sign that it never had."""
     period = trend.period
-    X = backtest.sample.X[backtest.forward[-1].held]
+    X = backtest.sample.array[backtest.forward[-1].held]
     X[:, period.feature] = period.end + period.length
     flat = model.raw(X, threads)
     if backtest.sample.offset is not None:

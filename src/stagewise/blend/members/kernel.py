@@ -11,7 +11,12 @@ from stagewise.boosting.control import FitControl
 from stagewise.boosting.dataset import Dataset
 from stagewise.features.fold_features import FoldFeatures
 from stagewise.features.seasons import DAYS_IN_YEAR, DateFeatures
-from stagewise.learners.matrices import Matrix, even_blocks, is_sparse
+from stagewise.learners.matrices import (
+    MatrixOrBlocks,
+    even_blocks,
+    is_sparse,
+    require_dense,
+)
 from stagewise.models.smoother import KernelSmoother
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.threads import parallel_map, ranges
@@ -99,10 +104,10 @@ def _strength(
     return strength
 
 
-def _all_values(smoother: KernelSmoother, X: Matrix, threads: int) -> Array:
+def _all_values(smoother: KernelSmoother, X: MatrixOrBlocks, threads: int) -> Array:
     """The smoother's values for a matrix that may be too large to embed at once."""
     values = [np.empty((len(smoother.bounds), 0))]
-    for block in even_blocks(X, 16 * _CHUNK_ROWS):
+    for block in even_blocks(require_dense(X), 16 * _CHUNK_ROWS):
         spans = ranges(len(block), len(block) // _CHUNK_ROWS + 1)
         values += parallel_map(smoother.values, [block[start:stop] for start, stop in spans], threads)
     return np.hstack(values)

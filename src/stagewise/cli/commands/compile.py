@@ -2,7 +2,6 @@
 
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +10,8 @@ from sklearn.base import is_classifier
 
 import stagewise
 from stagewise.cli.terminal import say
+from stagewise.estimators.base import TableEstimator
+from stagewise.learners.matrices import Matrix
 from stagewise.runtime.kernel_cache import compile_seconds, unsaved_kernels
 
 _ROWS = 3000  # enough for the default model to try every member, and for prediction to go by blocks
@@ -28,7 +29,7 @@ def command() -> None:
     _run_default_models(X, y)
     _run_tree_models(X, y)
     _use(stagewise.AdditiveRegressor(), np.hstack([X, X**2, X**3]), y)  # wide enough to screen pairs
-    times = np.rec.fromarrays([X[:, 3] < 1, np.exp(y)], names=["event", "time"])
+    times = np.rec.fromarrays([X[:, 3] < 1, np.exp(y)], dtype=[("event", bool), ("time", float)])
     _use(stagewise.GradientBoostingSurvival(n_estimators=_ROUNDS), X, times)
     if unsaved := unsaved_kernels():
         raise OSError(
@@ -79,7 +80,9 @@ def _run_tree_models(X: np.ndarray, y: np.ndarray) -> None:
     _use(regressor(n_estimators=_MANY_ROUNDS), X, y)
 
 
-def _use(model: Any, X: Any, y: np.ndarray, groups: np.ndarray | None = None) -> None:
+def _use(
+    model: TableEstimator, X: "Matrix | pa.Table", y: np.ndarray, groups: np.ndarray | None = None
+) -> None:
     """Fit, save and load the model, and call it on one row and on many."""
     model.fit(X, y, groups=groups)
     with tempfile.TemporaryDirectory() as folder:

@@ -14,6 +14,9 @@ from stagewise.features.text.evidence import LinearSettings, choose_settings, wo
 from stagewise.features.text.linear import LabelledTexts, count_records
 from stagewise.features.text.scores import fit_coefficients
 from stagewise.features.text.summaries import find_topics, strongest_words
+from stagewise.learners.matrices import (
+    require_dense,
+)
 from stagewise.runtime.arrays import Array
 from stagewise.tables.text.encoder import TextEncoder
 from stagewise.tables.text.terms import MOST_CHARACTERS, Vocabulary
@@ -104,7 +107,7 @@ def _predicts(sample: LabelledTexts, dataset: Dataset, chosen: Array, feature: i
         return False
     few = np.intersect1d(chosen, dataset.sample(min(_PILOT_ROWS, _PILOT_CELLS // len(others))))
     among = np.flatnonzero(dataset.rows.gather(np.isin(np.arange(dataset.size), few), chosen))
-    X = dataset.rows.gather(dataset.X, few)[:, others]
+    X = dataset.rows.gather(require_dense(dataset.X), few)[:, others]
     residuals = held_out_residuals(X, dataset.level_counts[others], targets.take(among, axis=1))
     return words_predict(
         sample.matrix, sample.codes[among], None if groups is None else groups[among], residuals

@@ -12,7 +12,12 @@ from stagewise.boosting.folds import Folds, deal, whole
 from stagewise.boosting.row_numbers import RowNumbers
 from stagewise.features.text.evidence import LinearSettings
 from stagewise.features.text.linear import LabelledTexts
-from stagewise.learners.matrices import Blocks, Matrix, blocks_of
+from stagewise.learners.matrices import (
+    Blocks,
+    MatrixOrBlocks,
+    blocks_of,
+    require_dense,
+)
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.threads import parallel_map
 from stagewise.tables.text.terms import TermMatrix
@@ -142,12 +147,12 @@ class TextScores:
         values[:, :, folds.rows] = self.held_out(folds)
         return values
 
-    def inserted(self, X: Matrix, values: Array) -> Matrix:
+    def inserted(self, X: MatrixOrBlocks, values: Array) -> Blocks:
         """The table's matrix with these scores in place of its zeros."""
         flat = values.reshape(self.features.size, -1)
 
         def read() -> Iterator[Array]:
-            for start, block in blocks_of(X, small=True):
+            for start, block in blocks_of(require_dense(X), small=True):
                 filled = block.copy(order="K")
                 filled[:, self.features.reshape(-1)] = flat[:, start : start + len(block)].T
                 yield filled

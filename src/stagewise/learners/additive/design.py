@@ -15,7 +15,12 @@ import numpy as np
 from stagewise.learners.additive.knots import find_knots, level_slots, locate
 from stagewise.learners.additive.terms import Axis
 from stagewise.learners.kernels.summaries import GROUP_ROWS
-from stagewise.learners.matrices import Matrix, is_sparse, take_columns
+from stagewise.learners.matrices import (
+    MatrixOrBlocks,
+    SparseMatrix,
+    is_sparse,
+    take_columns,
+)
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.hashing import uniforms
 from stagewise.runtime.threads import parallel_map
@@ -93,7 +98,7 @@ class AdditiveDesign:
     @classmethod
     def of(
         cls,
-        X: Matrix,
+        X: MatrixOrBlocks,
         level_counts: Array,
         training_rows: int,
         margin: float = 0.0,
@@ -167,7 +172,7 @@ class _Column(NamedTuple):
     length: int
 
 
-def _column_batches(X: Matrix) -> Iterator[Iterator[_Column]]:
+def _column_batches(X: MatrixOrBlocks) -> Iterator[Iterator[_Column]]:
     """Yield the columns in batches. A table that is read in blocks is read once for each."""
     length, width = X.shape
     if is_sparse(X):
@@ -180,7 +185,7 @@ def _column_batches(X: Matrix) -> Iterator[Iterator[_Column]]:
             yield (_Column(feature, values, None, length) for feature, values in columns)
 
 
-def _sparse_columns(X: Matrix) -> Iterator[_Column]:
+def _sparse_columns(X: SparseMatrix) -> Iterator[_Column]:
     length = X.shape[0]
     X = X.tocsc(copy=True)
     X.sum_duplicates()

@@ -1,11 +1,14 @@
 """Quantization, and the base system that may take any value in each occupied cell."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from stagewise.learners.matrices import (
+    Matrix,
+    require_dense,
+)
 from stagewise.learners.systems import Fit, Members, System, class_codes, class_totals
 from stagewise.runtime.arrays import Array, expect
 from stagewise.storage.registry import record
@@ -80,22 +83,22 @@ class Cells(Members):
         if self.points.shape[1] != width or not len(self.points):
             raise ValueError("the cells do not match the columns")
 
-    def view(self, X: Array) -> Array:
+    def view(self, X: Matrix) -> Array:
         known = _keys(self.points)
-        keys = _keys(X)
+        keys = _keys(require_dense(X))
         found = np.searchsorted(known[:-1], keys)
         return np.where(known[found] == keys, found, len(known))
 
     def values(self, view: Array, which: slice) -> Array:
         return self.table[which].take(view, axis=1).astype(np.float64)
 
-    def combined(self, X: Array, combine: Any, threads: int) -> Array:
+    def combined(self, X: Matrix, combine: Callable[[Array], Array], threads: int) -> Array:
         cells, inverse = np.unique(self.view(X), return_inverse=True)
         parts = np.array_split(cells, 1 + len(cells) // self.block_rows())
         combined = [combine(self.values(part, slice(None))) for part in parts]
         return np.concatenate(combined, axis=-1)[..., inverse]
 
-    def settle(self, X: Array, scores: Array) -> Array:
+    def settle(self, X: Matrix, scores: Array) -> Array:
         """An empty cell gets the overall log-odds, and a tie goes to the class that is commoner overall."""
         cells = self.view(X)
         overall = self.totals.sum(axis=0)

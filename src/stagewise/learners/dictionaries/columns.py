@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from stagewise.learners.matrices import Matrix, is_sparse
+from stagewise.learners.matrices import (
+    Matrix,
+    is_sparse,
+)
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import kernel
 from stagewise.runtime.threads import parallel_map, ranges
@@ -184,10 +186,7 @@ class Columns:
         return steps, (self.mean[atoms] + self._origin[atoms]) * unit
 
 
-def dense(X: Any) -> Array:
-    """Return a matrix as an array."""
-    return X.toarray() if is_sparse(X) else X
-
-
 def _peaks(X: Matrix) -> Array:
-    return dense(abs(X).max(axis=0)).reshape(-1)
+    if is_sparse(X):
+        return abs(X).max(axis=0).toarray().reshape(-1)
+    return abs(X).max(axis=0).reshape(-1)

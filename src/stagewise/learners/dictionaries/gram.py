@@ -6,8 +6,12 @@ the Gram matrix in place of a pass over the data, and rows are computed many at 
 
 import numpy as np
 
-from stagewise.learners.dictionaries.columns import TIE, Columns, dense
-from stagewise.learners.matrices import is_sparse
+from stagewise.learners.dictionaries.columns import TIE, Columns
+from stagewise.learners.matrices import (
+    densified,
+    is_sparse,
+    require_dense,
+)
 from stagewise.learners.systems import add_multiple
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import kernel
@@ -70,7 +74,7 @@ class GramPursuit:
             strength[atom] = np.inf
             chosen = np.sort(np.argpartition(strength, -count)[-count:])
             gram = self._products(chosen)
-            held = dense(X[np.ix_(self._held, chosen)])
+            held = densified(X[np.ix_(self._held, chosen)])
         rows = np.empty((len(chosen), self.goal.size))
         np.multiply(gram, columns.inverse, out=rows[:, :atoms])
         rows[:, atoms:] = (held - mean[chosen]).T
@@ -78,7 +82,7 @@ class GramPursuit:
         self._rows.update(zip(chosen.tolist(), rows, strict=True))
 
     def _square(self, rows: slice, atoms: slice) -> Array:
-        X = self.columns.X[rows]
+        X = require_dense(self.columns.X)[rows]
         weight = self.columns.weight[rows]
         if (weight == 1).all():
             return X.T @ X
@@ -95,7 +99,9 @@ class GramPursuit:
         mean = self.columns.mean[chosen]
         weight = self.columns.weight[:, None]
         if is_sparse(X):
-            centred = (dense(X[:, chosen]) - mean) * weight  # up to rounding, which far means would magnify
+            centred = (
+                densified(X[:, chosen]) - mean
+            ) * weight  # up to rounding, which far means would magnify
             return centred.T @ X - np.outer(centred.sum(axis=0), self.columns.mean)
         return self.columns.tiled(
             lambda rows, atoms: ((X[rows, chosen] - mean) * weight[rows]).T @ X[rows, atoms]

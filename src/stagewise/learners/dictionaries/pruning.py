@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from stagewise.learners.dictionaries.columns import Columns, dense
+from stagewise.learners.dictionaries.columns import Columns
+from stagewise.learners.matrices import densified
 from stagewise.runtime.arrays import Array
 
 MOST_CANDIDATES = 400  # elimination takes time in their cube, and a truth with more is not sparse
@@ -51,7 +52,7 @@ def _gram(columns: Columns) -> Array:
     step = _BLOCK_VALUES // columns.count
     for start in range(0, len(columns.weight), step):
         rows = slice(start, start + step)
-        atoms = (dense(columns.X[rows]) - columns.mean) * columns.inverse
+        atoms = (densified(columns.X[rows]) - columns.mean) * columns.inverse
         atoms *= np.sqrt(columns.weight[rows, None])
         gram += atoms.T @ atoms
     return gram

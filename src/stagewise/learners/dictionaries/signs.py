@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from stagewise.learners.matrices import Matrix
 from stagewise.learners.systems import Fit, Members, System, class_codes, class_totals
 from stagewise.runtime.arrays import Array, expect
 from stagewise.runtime.hashing import uniforms
@@ -31,7 +32,7 @@ class Signs(Members):
     def check(self, width: int) -> None:
         self.fits.check(width)
 
-    def view(self, X: Any) -> Any:
+    def view(self, X: Matrix) -> Any:
         return self.fits.view(X)
 
     def values(self, view: Any, which: slice) -> Array:

@@ -11,6 +11,10 @@ from typing import Any
 import numpy as np
 from scipy.special import erf
 
+from stagewise.learners.matrices import (
+    Matrix,
+    require_dense,
+)
 from stagewise.learners.systems import Fit, Members, System
 from stagewise.learners.trees.edges import find_edges
 from stagewise.runtime.arrays import Array, expect, expect_within
@@ -51,8 +55,8 @@ class Steps(Members):
     def check(self, width: int) -> None:
         expect_within(self.features, "a feature", 0, width)
 
-    def view(self, X: Array) -> Array:
-        return np.ascontiguousarray(X.T)
+    def view(self, X: Matrix) -> Array:
+        return np.ascontiguousarray(require_dense(X).T)
 
     def values(self, view: Array, which: slice) -> Array:
         gated, expert = self.features[which].T

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from stagewise.learners.kernels.binning import stretches
 from stagewise.learners.kernels.nodes import KernelNodes
-from stagewise.learners.kernels.smoothers import LinearSmoother, Matrix, intercept
+from stagewise.learners.kernels.smoothers import DenseOrSparse, LinearSmoother, intercept
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.exponential import exp
 from stagewise.runtime.jit import kernel
@@ -83,7 +83,7 @@ class AnchorSmoother(LinearSmoother):
         first = (place / self.spacing).astype(np.int64)
         return first, place - first * self.spacing + (REACH - self.spacing)
 
-    def _matrix(self, first: Array, values: Array) -> Matrix:
+    def _matrix(self, first: Array, values: Array) -> sparse.csr_array:
         columns = (first[:, None] + np.arange(self.width)).reshape(-1)
         pointers = np.arange(len(first) + 1) * self.width
         return sparse.csr_array((values.reshape(-1), columns, pointers), shape=(len(first), self.rank))
@@ -99,7 +99,7 @@ class AnchorSmoother(LinearSmoother):
         return self._bumps_at(self.nodes.x)
 
     @cached_property
-    def basis(self) -> Matrix:
+    def basis(self) -> sparse.csr_array:
         first, _, values = self._node_bumps
         return self._matrix(first, values)
 
@@ -128,7 +128,7 @@ class AnchorSmoother(LinearSmoother):
     def _node_rows(self) -> Array:
         return self._normalise(*self._node_bumps)
 
-    def rows(self, X: Array) -> Matrix:
+    def rows(self, X: Array) -> sparse.csr_array:
         first, offsets, values = self._bumps_at(X)
         return self._matrix(first, self._normalise(first, offsets, values))
 
@@ -147,7 +147,7 @@ class AnchorSmoother(LinearSmoother):
         rows = sparse.csr_array((self._node_rows.reshape(-1), basis.indices, basis.indptr), basis.shape)
         return rows @ coefficients
 
-    def system(self) -> tuple[Matrix, Array]:
+    def system(self) -> tuple[DenseOrSparse, Array]:
         first, _, values = self._node_bumps
         band = np.zeros((self.rank, 2 * self.width - 1))
         _band_product(first, values, self.nodes.weight.copy(), np.ascontiguousarray(self._node_rows), band)

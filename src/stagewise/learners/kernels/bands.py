@@ -10,14 +10,14 @@ from statistics import median
 from typing import Protocol
 
 import numpy as np
-from scipy import sparse
 from scipy.special import stdtrit
 
 from stagewise.learners.kernels.family import BandwidthFit, Family
 from stagewise.learners.kernels.guards import LineFit, SpaceFit, sharpening
 from stagewise.learners.kernels.nodes import KernelNodes
 from stagewise.learners.kernels.path import Path, identity_like
-from stagewise.learners.kernels.smoothers import BLOCK_CELLS, Matrix
+from stagewise.learners.kernels.smoothers import BLOCK_CELLS, DenseOrSparse
+from stagewise.learners.matrices import densified
 from stagewise.runtime.arrays import Array
 
 _PRIOR = 0.1  # where fitting leaves less than this of the usual residual, the overall variance makes it up
@@ -55,17 +55,13 @@ class FittedSmooth(Protocol):
     def __call__(self, X: Array) -> Array: ...
 
 
-def _dense(matrix: Matrix) -> Array:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
-
-
-def _solvers(smooth: FittedSmooth) -> list[list[Matrix]]:
+def _solvers(smooth: FittedSmooth) -> list[list[DenseOrSparse]]:
     """For each member of each region, the matrix from a target to the member's weighted coefficients."""
     by_bandwidth = defaultdict(list)
     for region, fits in enumerate(smooth.fits):
         for position, (member, fit) in enumerate(fits):
             by_bandwidth[fit.smoother].append((region, position, member))
-    solvers: list[list[Matrix]] = [[None] * len(fits) for fits in smooth.fits]
+    solvers: list[list[DenseOrSparse]] = [[None] * len(fits) for fits in smooth.fits]
     for smoother, users in by_bandwidth.items():
         matrix, _ = users[0][2].equations(smoother)
         rounds = np.unique(np.concatenate([member.rounds for *_, member in users]))
@@ -170,7 +166,7 @@ class Bands:
         weights = np.zeros((len(self.nodes.x), len(X)))
         with np.errstate(all="ignore"):
             for (_, fit), solver in zip(self.smooth.fits[region], self.solvers[region], strict=True):
-                weights += _dense(fit.smoother.basis @ (fit.smoother.rows(fit.pulled(X)) @ solver).T)
+                weights += densified(fit.smoother.basis @ (fit.smoother.rows(fit.pulled(X)) @ solver).T)
             variance = (self.node_variance * self.nodes.sums[4]) @ np.square(weights)
         return np.fmin(self.smooth.inflation * variance, max(self.unknown, self.node_variance.max()))
 

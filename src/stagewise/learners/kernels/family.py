@@ -9,7 +9,7 @@ from stagewise.learners.kernels.anchors import MOST_ANCHORS, MOST_DENSE, AnchorS
 from stagewise.learners.kernels.guards import LineFit, SpaceFit
 from stagewise.learners.kernels.nodes import KernelNodes
 from stagewise.learners.kernels.nystrom import NystromSmoother
-from stagewise.learners.kernels.smoothers import DEVIATIONS, ExactSmoother, LinearSmoother, Matrix
+from stagewise.learners.kernels.smoothers import DEVIATIONS, DenseOrSparse, ExactSmoother, LinearSmoother
 from stagewise.runtime.arrays import Array, expect, expect_within
 from stagewise.storage.registry import record
 
@@ -98,5 +98,5 @@ class BandwidthFit:
     def typical_rounds(self) -> int:
         return int(self.rounds[self.weights.argmax()])
 
-    def equations(self, smoother: LinearSmoother) -> tuple[Matrix, Array]:
+    def equations(self, smoother: LinearSmoother) -> tuple[DenseOrSparse, Array]:
         return smoother.system() if self.system is None else (self.system[:, :-1], self.system[:, -1])

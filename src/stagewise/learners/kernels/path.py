@@ -10,13 +10,13 @@ from operator import matmul
 import numpy as np
 from scipy import sparse
 
-from stagewise.learners.kernels.smoothers import Matrix
+from stagewise.learners.kernels.smoothers import DenseOrSparse
 from stagewise.runtime.arrays import Array
 
 _NEGLIGIBLE = 1e-13  # P^k of a banded M stays banded to this precision: its filter is smooth
 
 
-def identity_like(matrix: Matrix) -> Matrix:
+def identity_like(matrix: DenseOrSparse) -> DenseOrSparse:
     """Return an identity of the matrix's size, sparse if that is."""
     size = matrix.shape[0]
     return sparse.eye_array(size, format="csr") if sparse.issparse(matrix) else np.eye(size)
@@ -30,22 +30,22 @@ def _bits(rounds: int) -> list[int]:
 class Path:
     """The powers of P, made as they are needed."""
 
-    def __init__(self, matrix: Matrix, rate: float) -> None:
+    def __init__(self, matrix: DenseOrSparse, rate: float) -> None:
         self.rate = rate
         left = identity_like(matrix) - rate * matrix
         # The offset keeps products of zeros and tiny entries from being subnormal, which is slow.
         self._powers = [left if sparse.issparse(left) else left + 1e-100]
 
-    def _power(self, bit: int) -> Matrix:
+    def _power(self, bit: int) -> DenseOrSparse:
         while len(self._powers) <= bit:
             square = self._powers[-1] @ self._powers[-1]
-            if sparse.issparse(square):
+            if not isinstance(square, np.ndarray):
                 square.data[np.abs(square.data) < _NEGLIGIBLE] = 0.0
                 square.eliminate_zeros()
             self._powers.append(square)
         return self._powers[bit]
 
-    def coefficients(self, target: Matrix, rounds: Array) -> list[Matrix]:
+    def coefficients(self, target: DenseOrSparse, rounds: Array) -> list[DenseOrSparse]:
         """For each count of rounds, the coefficients for a target vector, or for each column of a matrix."""
         doubled = [self.rate * target]
         for bit in range(int(max(rounds)).bit_length() - 1):

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from functools import cached_property
 from itertools import combinations_with_replacement
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +12,8 @@ from scipy.spatial.distance import cdist
 from stagewise.learners.kernels.nodes import KernelNodes
 from stagewise.runtime.arrays import Array
 
-Matrix = Any  # a NumPy array or a SciPy sparse array
+DenseOrSparse: TypeAlias = Array | sparse.sparray
+"""A matrix for linear algebra. It is sparse where the kernel has a short reach."""
 
 DEVIATIONS = {"gaussian": 1.0, "laplace": 2**0.5, "triangular": 6**-0.5}
 """The positive-definite kernels, and the deviation of each at bandwidth 1."""
@@ -24,7 +25,7 @@ _RIDGE = 1e-9  # well above rounding error, and too small to bias a fit
 class SmootherLearner:
     """Smooths the residuals with a fixed matrix. A weak model is the residuals that it smooths."""
 
-    def __init__(self, matrix: Matrix) -> None:
+    def __init__(self, matrix: DenseOrSparse) -> None:
         self.matrix = matrix
 
     def fit(self, gradient: Array, hessian: Array) -> Array:
@@ -50,13 +51,13 @@ class LinearSmoother(ABC):
 
     @property
     @abstractmethod
-    def basis(self) -> Matrix: ...
+    def basis(self) -> DenseOrSparse: ...
 
     @abstractmethod
-    def rows(self, X: Array) -> Matrix: ...
+    def rows(self, X: Array) -> DenseOrSparse: ...
 
     @abstractmethod
-    def system(self) -> tuple[Matrix, Array]:
+    def system(self) -> tuple[DenseOrSparse, Array]:
         """That square matrix, and `basis.T` times the nodes' responses."""
 
     def evaluate(self, X: Array, coefficients: Array) -> Array:
@@ -95,7 +96,7 @@ class ExactSmoother(LinearSmoother):
         self.width = len(nodes.x) * len(self.terms)
 
     @cached_property
-    def basis(self) -> Matrix:
+    def basis(self) -> DenseOrSparse:
         return sparse.eye_array(len(self.nodes.x), format="csr")
 
     def _weights(self, X: Array) -> Array:

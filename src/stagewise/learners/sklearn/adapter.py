@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import has_fit_parameter
 
 from stagewise.learners.matrices import Matrix
@@ -17,7 +16,7 @@ _BLOCK_VALUES = 2**23  # each call of an estimator's `predict` has a high fixed 
 _TOLERANCE = 1e-5  # of the largest prediction: a line fitted in single precision rounds at about 1e-7
 
 
-def _predict(model: Any, X: Matrix, codes: Array | None) -> Array:
+def _predict(model: BaseEstimator, X: Matrix, codes: Array | None) -> Array:
     predicted = np.asarray(model.predict(X)).reshape(X.shape[0])
     values = predicted.astype(np.float64) if codes is None else codes[predicted.astype(np.intp)]
     if not np.isfinite(values).all():
@@ -29,7 +28,7 @@ def _predict(model: Any, X: Matrix, codes: Array | None) -> Array:
 class FittedEstimators(Members):
     """Fitted estimators as they are. They can be pickled, but no model file can hold them."""
 
-    models: Sequence[Any]
+    models: Sequence[BaseEstimator]
     codes: Array | None
 
     def __len__(self) -> int:
@@ -54,7 +53,7 @@ class FittedEstimators(Members):
 class SklearnSystem(System):
     """An estimator that takes no weights gets its rows repeated, or drawn by weight."""
 
-    def __init__(self, X: Matrix, estimator: Any, classes: int) -> None:
+    def __init__(self, X: Matrix, estimator: BaseEstimator, classes: int) -> None:
         self._X = X
         self._estimator = estimator
         self._codes = class_codes(classes) if classes else None
@@ -64,7 +63,7 @@ class SklearnSystem(System):
     def fitter(self, weight: Array, fixed: bool, threads: int) -> Fit:
         return self._fit
 
-    def _fit(self, target: Array, weight: Array, seed: int) -> tuple[Any, Array]:
+    def _fit(self, target: Array, weight: Array, seed: int) -> tuple[BaseEstimator, Array]:
         model = clone(self._estimator).set_params(**dict.fromkeys(self._seeded, seed))
         y = target if self._codes is None else target.clip(min=0).astype(np.intp)
         rows = np.flatnonzero(weight)
@@ -80,14 +79,14 @@ class SklearnSystem(System):
             model.fit(self._X[rows], y[rows])
         return model, _predict(model, self._X, self._codes)
 
-    def collect(self, models: Sequence[Any]) -> Members:
+    def collect(self, models: Sequence[BaseEstimator]) -> Members:
         """Copy the models into arrays if the copies predict like them, and otherwise keep them whole."""
         copies = self._copy(models)
         if copies is not None and self._agree(copies, models):
             return copies
         return FittedEstimators(models, self._codes)
 
-    def _copy(self, models: Sequence[Any]) -> Members | None:
+    def _copy(self, models: Sequence[BaseEstimator]) -> Members | None:
         if not models:
             return None
         if is_linear(self._estimator):
@@ -97,7 +96,7 @@ class SklearnSystem(System):
             return SklearnTrees.of([SklearnTrees.part(model, self._codes) for model in models])
         return None
 
-    def _agree(self, copies: Members, models: Sequence[Any]) -> bool:
+    def _agree(self, copies: Members, models: Sequence[BaseEstimator]) -> bool:
         """Whether each copy predicts like its original on every training row."""
         # In single precision, a row on a line's class boundary could round to either side.
         X = self._X.astype(np.float64, copy=False) if is_linear(self._estimator) else self._X

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,18 +13,21 @@ from stagewise.runtime.jit import kernel
 from stagewise.runtime.vectors import peek
 from stagewise.storage.registry import record
 
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
 FEATURE, LEFT, RIGHT, MISSING = range(4)
 _ROWS_AT_ONCE = 32  # enough independent descents to hide the wait for memory
 _LINEAR_ELSEWHERE = ("LinearSVR", "LinearSVC", "LinearDiscriminantAnalysis")
 _NOT_LINEAR = ("PoissonRegressor", "GammaRegressor", "TweedieRegressor", "RANSACRegressor")
 
 
-def is_tree(estimator: Any) -> bool:
+def is_tree(estimator: object) -> bool:
     """Whether this is one of scikit-learn's single trees."""
     return type(estimator).__module__.startswith("sklearn.tree.")
 
 
-def is_linear(estimator: Any) -> bool:
+def is_linear(estimator: object) -> bool:
     """Whether this scikit-learn estimator is linear in its features."""
     module = type(estimator).__module__
     name = type(estimator).__name__
@@ -78,7 +81,7 @@ class SklearnTrees(Members):
             raise ValueError("a split is not valid")
 
     @staticmethod
-    def part(model: Any, codes: Array | None) -> tuple[Array, Array, Array]:
+    def part(model: "BaseEstimator", codes: Array | None) -> tuple[Array, Array, Array]:
         """One fitted tree's arrays. `codes` stand for the classes of a classifier."""
         tree = model.tree_
         left = tree.children_left
@@ -148,7 +151,7 @@ class LinearModels(Members):
             expect(self.codes, "classes", np.float64, None)
 
     @staticmethod
-    def part(model: Any, codes: Array | None) -> tuple[Array, Array]:
+    def part(model: "BaseEstimator", codes: Array | None) -> tuple[Array, Array]:
         if codes is None:
             return np.reshape(model.coef_, (1, -1)), np.reshape(model.intercept_, 1)
         own = np.atleast_2d(model.coef_)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stagewise.learners.matrices import Matrix
 from stagewise.learners.trees.binning import Binner
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import inline, kernel
@@ -126,7 +127,7 @@ class BinSearch:
         """Room for the bins of `rows` rows, one lane a row, padded so that vector reads stay inside."""
         return np.zeros((len(self.features), (rows + 255) // 256 * 256 + 64), self.dtype)
 
-    def fill(self, X: Any, start: int, stop: int, columns: Array, at: int = 0) -> None:
+    def fill(self, X: Matrix, start: int, stop: int, columns: Array, at: int = 0) -> None:
         """Write the bins of rows `start` to `stop` of a float matrix, dense or CSR, from column `at` on."""
         if not isinstance(X, np.ndarray):
             part = X[start:stop][:, self.features]

@@ -10,7 +10,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from stagewise.learners.matrices import Matrix, is_sparse, stored_columns
+from stagewise.learners.matrices import (
+    Matrix,
+    SparseMatrix,
+    is_sparse,
+    stored_columns,
+)
 from stagewise.learners.trees.edges import find_edges
 from stagewise.runtime.arrays import Array, expect, expect_within
 from stagewise.runtime.records import Cached
@@ -116,7 +121,7 @@ def _columns(block: Array) -> Array:
     return columns
 
 
-def _sparse_binner(X: Matrix, weight: Array | None, max_bins: int) -> Binner:
+def _sparse_binner(X: SparseMatrix, weight: Array | None, max_bins: int) -> Binner:
     """Find the edges of the columns that store a value. The others have none."""
     features = stored_columns(X)
     columns = X[:, features].tocsc()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stagewise.learners.matrices import Matrix, blocks_of, is_sparse
+from stagewise.learners.matrices import MatrixOrBlocks, SparseMatrix, blocks_of, is_sparse
 from stagewise.learners.trees.bin_search import BinSearch
 from stagewise.learners.trees.binning import Binner
 from stagewise.runtime.arrays import Array
@@ -79,7 +79,7 @@ class Layout:
         """The same bins, for the features that the mask `unused` leaves."""
         return Layout(self.binner, among=np.sort(self.features[~unused[self.features]]))
 
-    def bin_rows(self, X: Matrix, spans: Sequence[tuple[int, int]]) -> list[DenseBins | SparseBins]:
+    def bin_rows(self, X: MatrixOrBlocks, spans: Sequence[tuple[int, int]]) -> list[DenseBins | SparseBins]:
         """Bin each (start, stop) span of a matrix's rows, on a thread of its own."""
         if is_sparse(X):
             return [self._sparse(X[start:stop][:, self.features]) for start, stop in spans]
@@ -99,7 +99,7 @@ class Layout:
             )
         return list(shards)
 
-    def bin_scattered_rows(self, X: Matrix, parts: Sequence[Array]) -> list[DenseBins | SparseBins]:
+    def bin_scattered_rows(self, X: MatrixOrBlocks, parts: Sequence[Array]) -> list[DenseBins | SparseBins]:
         """`bin_rows` for shards whose rows are at any rising positions."""
         if is_sparse(X):
             return [self._sparse(X[part][:, self.features]) for part in parts]
@@ -122,7 +122,7 @@ class Layout:
             np.empty((rows, self.groups * WIDTH), self.search.dtype), self.search.new_columns(rows)
         )
 
-    def _sparse(self, X: Matrix) -> SparseBins:
+    def _sparse(self, X: SparseMatrix) -> SparseBins:
         """Bin a CSR matrix whose columns are the lanes, both by row and by column."""
         lanes = X.indices
         columns = X.tocsc()

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stagewise.learners.matrices import Matrix
 from stagewise.learners.trees import packing
 from stagewise.learners.trees import tree as fields
 from stagewise.learners.trees.bin_search import BinSearch
@@ -322,7 +323,7 @@ class Forest(Cached):
         deeper = np.log2(np.maximum(sizes / 255, 1)) + (sizes > 255)
         return 2 * len(self.search.features) + float((0.3 + np.minimum(sizes, 255) / 80 + 2 * deeper).sum())
 
-    def _goes_by_rows(self, X: Any) -> bool:
+    def _goes_by_rows(self, X: Matrix) -> bool:
         """Whether predicting row by row is quicker here than by binned blocks."""
         if not (isinstance(X, np.ndarray) and X.flags.c_contiguous):
             return False
@@ -332,7 +333,7 @@ class Forest(Cached):
             len(X) <= _FEW_ROWS or self.row_layout.steps < self._block_cost
         )
 
-    def chunks(self, X: Any, start: int, stop: int) -> Iterator[tuple[int, int, Array]]:
+    def chunks(self, X: Matrix, start: int, stop: int) -> Iterator[tuple[int, int, Array]]:
         """Bin some rows, a cacheful at a time: yield each chunk's bounds and its columns."""
         step = max(4, min(64, _CHUNK_BYTES // (BLOCK * len(self.search.features)))) * BLOCK
         columns = self.search.new_columns(min(step, stop - start))
@@ -340,7 +341,7 @@ class Forest(Cached):
             self.search.fill(X, first, min(first + step, stop), columns)
             yield first, min(first + step, stop), columns
 
-    def add_to(self, X: Any, scores: Array, threads: int = 1) -> None:
+    def add_to(self, X: Matrix, scores: Array, threads: int = 1) -> None:
         """Add every tree to `scores`, of shape (outputs, rows), for a float matrix, dense or CSR."""
         rows = X.shape[0]
         trees = len(self.outputs)
@@ -379,7 +380,7 @@ class Forest(Cached):
         for tree in range(first, last, step):
             _score(self._compiled, tree, min(tree + step, last), columns, start, stop, scores, scratch)
 
-    def add_by_round(self, X: Any, scores: Array) -> Iterator[int]:
+    def add_by_round(self, X: Matrix, scores: Array) -> Iterator[int]:
         """Add the trees to `scores` one round at a time, yielding the round after each."""
         chunks = [(start, stop, columns.copy()) for start, stop, columns in self.chunks(X, 0, X.shape[0])]
         bounds = np.searchsorted(self.rounds, np.arange(self.round_count + 1)).tolist()
@@ -388,7 +389,7 @@ class Forest(Cached):
                 self._add_trees(bounds[done], bounds[done + 1], columns, start, stop, scores)
             yield done
 
-    def apply(self, X: Any) -> Array:
+    def apply(self, X: Matrix) -> Array:
         """Each row's leaf in each tree of `by_output`, shape (rows, trees)."""
         trees = len(self.outputs)
         unused = np.empty((self.output_count, 0))

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stagewise.learners.matrices import Matrix
 from stagewise.learners.trees.forest import Forest
 from stagewise.learners.trees.nodes import Nodes, leaf_shares, nodes_of
 from stagewise.learners.trees.predict_blocks import outside
@@ -234,7 +235,7 @@ class TreeGame:
         self.cost = int(points @ np.diff(starts)) * forest.leaf_width
         """Roughly the nanoseconds that a row takes."""
 
-    def values(self, X: Any, threads: int = 1) -> Array:
+    def values(self, X: Matrix, threads: int = 1) -> Array:
         """Shape (rows, players, outputs), for a float matrix, dense or CSR."""
         rows = X.shape[0]
         chunks = []

@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from stagewise.learners.matrices import Matrix, is_sparse
+from stagewise.learners.matrices import (
+    Matrix,
+    is_sparse,
+)
 from stagewise.learners.systems import Fit, Members, System, Total, class_codes, class_totals
 from stagewise.learners.trees.binning import Binner
 from stagewise.learners.trees.bins import Layout
@@ -28,10 +31,10 @@ _CODINGS = 3  # random codings of the classes that are tried, at the cost of a t
 _STUMP_CODINGS = 2  # a single split has fewer ways to go wrong
 
 
-def with_midpoints(binner: Binner, X: Matrix) -> Binner:
+def with_midpoints(binner: Binner, X: Array) -> Binner:
     """Give each feature of a dense matrix every midpoint as an edge, unless it has too many values."""
     edges = [binner.edges_of(feature) for feature in range(X.shape[1])]
-    crowded = [] if is_sparse(X) else [at for at, own in enumerate(edges) if len(own) >= _CROWDED_EDGES]
+    crowded = [at for at, own in enumerate(edges) if len(own) >= _CROWDED_EDGES]
     for feature in crowded:
         if len(np.unique(X[: EXACT_VALUES * 3 // 2, feature])) <= EXACT_VALUES + 1:  # one may be NaN
             if len(values := np.unique(X[:, feature])) <= EXACT_VALUES + 1:
