@@ -70,7 +70,7 @@ class AdditiveBooster:
             dataset = replace(dataset, loss=CurvedPinball(loss, np.flatnonzero(fold.train)))
         elif dataset.outputs > len(dataset.y):
             damping = 2.0  # the outputs of one target move together, and two of them would overshoot twofold
-        elif max_step is not None and loss.link == "identity" and loss.scope == "row":
+        elif max_step is not None and loss.scores_are_predictions and loss.scope == "row":
             max_step = math.inf  # the few rounds must be able to cross the target's whole range
         weight = fold.train * dataset.weights
         learner = AdditiveLearner(design, weight, self.thresholds, dataset.outputs, max_step, damping)

@@ -8,7 +8,10 @@ from stagewise.boosting.folds import Folds, fold_counts
 from stagewise.boosting.trees import Rate, RisingRate
 from stagewise.learners.trees.setup import TreeSettings
 
-GREEDY, RANDOM, KERNEL, ON_KERNEL = "trees", "random trees", "kernel", "trees on kernel"
+GREEDY = "trees"
+RANDOM = "random trees"
+KERNEL = "kernel"
+ON_KERNEL = "trees on kernel"
 COMBINED = "trees on combinations"
 WORDS = "words"
 ON_WORDS = "trees on words"
@@ -17,7 +20,9 @@ BLENDED_ROWS = 4_000_000
 """Past this many rows there are only greedy trees, to bound the memory."""
 SAMPLED_ROWS = 750_000
 """Past this many rows, a sample of under half of them chooses splits as well as more would."""
-_SMALL_ROWS, _ROWS_FOR_ALL_FOLDS, _LARGE_ROWS = 8000, 60_000, 150_000
+_SMALL_ROWS = 8000
+_ROWS_FOR_ALL_FOLDS = 60_000
+_LARGE_ROWS = 150_000
 _FEW_HELD = 0.15  # above the share that the default holds out of SAMPLED_ROWS
 _MOST_ROUNDS = 5000
 _DISTANCE = 12  # rounds times rate, by when trees have usually made most of their gain
@@ -88,10 +93,19 @@ def _quick_by_output(recipe: TreeRecipe) -> TreeRecipe:
     return TreeRecipe(settings, 0.25, replace(_VECTOR_SCHEDULE, patience=5))
 
 
+def _leaves_and_rate(rows: int) -> tuple[int, float]:
+    """More rows support larger trees, and need a higher rate to finish in time."""
+    if rows <= _SMALL_ROWS:
+        return 31, 0.04
+    if rows <= _LARGE_ROWS:
+        return 63, 0.06
+    return 127, 0.1
+
+
 def _scalar_recipe(name: str, dataset: Dataset, given: TreeSettings, large_trees: bool = False) -> TreeRecipe:
     """The recipe of one member, with a tree for each output."""
     rows = dataset.total
-    leaves, rate = (31, 0.04) if rows <= _SMALL_ROWS else (63, 0.06) if rows <= _LARGE_ROWS else (127, 0.1)
+    leaves, rate = _leaves_and_rate(rows)
     if name in (GREEDY, COMBINED) and rows <= _LARGE_ROWS and not dataset.on_cluster and not large_trees:
         leaves //= 3  # the other members have large trees, and a blend gains from their differences
     settings = replace(

@@ -118,7 +118,8 @@ class _Tally:
     """What one pass finds."""
 
     def __init__(self, roles: Roles, spool: Spool | None) -> None:
-        self.roles, self.spool = roles, spool
+        self.roles = roles
+        self.spool = spool
         self.restart()
 
     def restart(self) -> Callable[[pa.Table], None]:
@@ -143,7 +144,9 @@ class _Tally:
     def _profile(self, name: str, column: pa.ChunkedArray) -> Profile:
         if pa.types.is_nested(column.type):
             raise ValueError(f"Column {name!r} holds lists or objects. Leave it out with --drop.")
-        kind, declared, role = kind_of(column), self.roles.kinds.get(name), self.roles.apart.get(name)
+        kind = kind_of(column)
+        declared = self.roles.kinds.get(name)
+        role = self.roles.apart.get(name)
         counted = role == "target" or (role is None and (declared or kind) == "category")
         suspect = kind == "category" or (kind == "number" and bool(_ID_NAME.search(name)))
         return Profile(column.type, kind, counted, suspect and not (declared or role))

@@ -60,7 +60,11 @@ class Settings:
 
     @property
     def loss_name(self) -> str | None:
-        return self.loss or ("quantile" if self.quantile else "poisson" if self.exposed else None)
+        if self.loss:
+            return self.loss
+        if self.quantile:
+            return "quantile"
+        return "poisson" if self.exposed else None
 
     def task(self, given: str | None, others: dict[str, str]) -> str | None:
         """The task that the flags call for, if any. `others` are further flags, each with its task."""
@@ -123,7 +127,8 @@ class Settings:
         if self.class_weight == ["balanced"]:
             return "balanced"
         labels = {str(label): label for label in reading.classes.tolist()}
-        matcher, weights = LevelMatcher(Column("", "category", tuple(labels))), {}
+        matcher = LevelMatcher(Column("", "category", tuple(labels)))
+        weights = {}
         for typed, weight in _pairs("--class-weight", "LABEL=WEIGHT, or balanced", self.class_weight):
             if (label := matcher.match(pa.chunked_array([[typed]]))[0].as_py()) not in labels:
                 raise ValueError(

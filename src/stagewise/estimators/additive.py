@@ -117,7 +117,7 @@ class AdditiveEstimator(TableEstimator):
         from stagewise.explain.rating import rating_table
 
         terms = list(self.terms_.values())
-        table = rating_table(terms, self.intercept_, self.task_.link, self.output_names_, tolerance)
+        table = rating_table(terms, self.intercept_, self.task_.multiplies, self.output_names_, tolerance)
         if path is not None:
             table.write(path)
         return table

@@ -63,9 +63,16 @@ _SIDE_TYPES = {"kind": pa.string(), "level": pa.string(), "lower": pa.float64(),
 
 
 def rating_table(
-    terms: Sequence[AdditiveTerm], base: Array, link: str, outputs: Sequence[str], tolerance: float | None
+    terms: Sequence[AdditiveTerm],
+    base: Array,
+    multiplies: bool,
+    outputs: Sequence[str],
+    tolerance: float | None,
 ) -> RatingTable:
-    """Tabulate a model, with bands so narrow that their errors add up to `tolerance` at most."""
+    """Tabulate a model, with bands so narrow that their errors add up to `tolerance` at most.
+
+    A model that `multiplies` gets factors, and any other gets points.
+    """
     if tolerance is None:
         tolerance = _DEFAULT_TOLERANCE * math.hypot(*(term.size for term in terms))
     elif not 0 < tolerance < math.inf:
@@ -88,10 +95,10 @@ def rating_table(
         for name, kind in _SIDE_TYPES.items():
             cells = [getattr(entry[side], name) if side < len(entry) else None for entry in entries]
             columns[f"{name}{suffix}"] = pa.array(cells, kind)
-    unit = "factor" if link == "log" else "points"
+    unit = "factor" if multiplies else "points"
     for output, points in zip(outputs, np.hstack([part.points for part in parts]), strict=True):
         name = unit if len(outputs) == 1 else f"{unit}_{output}"
-        columns[name] = pa.array(np.exp(points) if link == "log" else points)
+        columns[name] = pa.array(np.exp(points) if multiplies else points)
     return RatingTable(pa.table(columns), unit, float(sum(part.error for part in parts)))
 
 

@@ -41,7 +41,8 @@ class Graph:
         self._numbers = count()
         opsets = [library().helper.make_opsetid(*pair) for pair in _OPSETS.items()]
         self.model = library().ModelProto(ir_version=_IR_VERSION, opset_import=opsets)
-        self.model.graph.name = "stagewise"
+        self._graph = self.model.graph
+        self._graph.name = "stagewise"
 
     def claim(self, name: str) -> Value:
         """This name, with as many underscores after it as make it new."""
@@ -51,17 +52,17 @@ class Graph:
         return name
 
     def input(self, name: Value, dtype: Any, *shape: int, about: str) -> Value:
-        self.model.graph.input.append(_describe(name, dtype, shape, about))
+        self._graph.input.append(_describe(name, dtype, shape, about))
         return name
 
     def output(self, name: str, value: Value, dtype: Any, *shape: int, about: str) -> None:
         name = self.claim(name)
-        self.model.graph.node.add(op_type="Identity", input=[value], output=[name])
-        self.model.graph.output.append(_describe(name, dtype, shape, about))
+        self._graph.node.add(op_type="Identity", input=[value], output=[name])
+        self._graph.output.append(_describe(name, dtype, shape, about))
 
     def constant(self, values: Any) -> Value:
         name = self._fresh("constant")
-        self.model.graph.initializer.append(tensor(values, name))
+        self._graph.initializer.append(tensor(values, name))
         return name
 
     def node(
@@ -70,7 +71,7 @@ class Graph:
         """Add a node and return it. An input that is not a `Value` becomes a constant."""
         names = [one if isinstance(one, Value) else self.constant(one) for one in inputs]
         results = [self._fresh(kind) for _ in range(outputs)]
-        node = self.model.graph.node.add(op_type=kind, domain=domain, input=names, output=results)
+        node = self._graph.node.add(op_type=kind, domain=domain, input=names, output=results)
         node.attribute.extend(library().helper.make_attribute(*pair) for pair in fields.items())
         return node
 

@@ -34,7 +34,7 @@ _ROWS_PER_BIN = 16  # with fewer, scanning a histogram takes longer than filling
 _SMALL_HISTOGRAM = 2**13  # cells; one this small is scanned in no time
 _LARGE_HISTOGRAM = 2**17  # cells, or 1 MB. Each fold keeps one for every leaf
 FEW_LEVELS = 12
-"""Trees split a category with up to this many levels directly. One with more becomes statistics."""
+"""Trees split a category with up to this many levels directly: its best subset gains little by chance."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from stagewise.boosting.dataset import Dataset
+from stagewise.features.fold_features import FEW_LEVELS
 
-_FEW_LEVELS = 12  # the best subset of this many gains little by chance
 _MOST_LEVELS = 255  # no tree splits more than this many directly
 _LEAST_EVENTS = 20  # for each level; here subsets and single levels do about equally well
 
@@ -17,7 +17,7 @@ def has_thin_levels(dataset: Dataset) -> bool:
     """
     counts = dataset.level_counts
     levels = counts[counts <= _MOST_LEVELS].max(initial=0)
-    if not dataset.stratified or levels <= _FEW_LEVELS:
+    if not dataset.stratified or levels <= FEW_LEVELS:
         return False
     labels = dataset.y[0, : dataset.size].astype(np.intp)
     sizes = dataset.peers.reduce(np.bincount(labels, minlength=max(2, dataset.outputs)))

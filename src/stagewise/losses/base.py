@@ -58,6 +58,11 @@ class Loss(ABC):
     scales: Sequence[float] = ()
     """With `quantiles`: a typical size of each output's residuals."""
 
+    @property
+    def scores_are_predictions(self) -> bool:
+        """Whether no link stands between the scores and the predictions."""
+        return self.link == "identity"
+
     def adapted(self, y: Array, weight: Array) -> "Loss":
         """This loss, with whatever it takes from the scale of a sample of the targets."""
         return self

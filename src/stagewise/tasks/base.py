@@ -78,6 +78,11 @@ class Task(ABC):
         return None
 
     @property
+    def multiplies(self) -> bool:
+        """Whether scores are logarithms, so that each term of a sum of scores stands for a factor."""
+        return self.link == "log"
+
+    @property
     def takes_exposure(self) -> bool:
         """Whether predictions are rates, which an exposure multiplies."""
         return False

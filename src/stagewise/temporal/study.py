@@ -48,7 +48,8 @@ def study_time(
     control: FitControl,
 ) -> Studied:
     """Score a result on later rows. A regression also gets a trend for them, and wider intervals."""
-    if result.folds.dataset.loss.scope != "row":  # a forward cut would part rows that the loss couples
+    loss = result.folds.dataset.loss
+    if loss.scope != "row":  # a forward cut would part rows that the loss couples
         return Studied(*calibrate(result))
     if control.over():
         note = f"The fit ended before it was checked forward in {time.name!r}. Later rows get no trend."

@@ -60,7 +60,8 @@ def _owners(starts: Array) -> Array:
 
 def _thresholds(forest: Forest) -> tuple[Array, Array]:
     """The splits that test an edge, and the positions of those edges among all of the binner's."""
-    features, high = forest.splits[:, LANE], forest.splits[:, HIGH]
+    features = forest.splits[:, LANE]
+    high = forest.splits[:, HIGH]
     starts = forest.binner.edge_starts
     edges = starts[features] + high - 1
     chosen = np.flatnonzero((high > 0) & (edges < starts[features + 1]))
