@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from stagewise.learners.trees.bin_search import BinSearch
 from stagewise.learners.trees.binning import Binner
 from stagewise.learners.trees.bins import Layout
 from stagewise.learners.trees.predict_bits import BitTrees, lay_out_for_bits, new_workspace, score_by_bits
-from stagewise.learners.trees.predict_blocks import BLOCK, SCRATCH, find_block_leaves
+from stagewise.learners.trees.predict_blocks import BLOCK, SCORE_SCRATCH, BlockTrees, score_by_blocks
 from stagewise.learners.trees.predict_rows import RowLayout, lay_out_for_rows, predict_rows
 from stagewise.learners.trees.predict_vectors import VectorTrees, add_vector_trees, padded
 from stagewise.learners.trees.tree import HIGH, LANE, LEFT, LOW, RIGHT, SLOT, SUBSET, Tree
@@ -22,10 +22,8 @@ from stagewise.runtime.arrays import Array, expect, expect_within, for_kernel
 from stagewise.runtime.jit import kernel
 from stagewise.runtime.records import Cached
 from stagewise.runtime.threads import parallel_map, ranges
-from stagewise.runtime.vectors import peek
 from stagewise.storage.registry import Packing, record, register_packing
 
-_SCRATCH = 4 * BLOCK + SCRATCH
 _FEW_ROWS = 16  # up to here, binning costs more to set up than it saves
 _CACHED_SPLITS = 4096  # at a time, so that they stay in the second-level cache beside the bins
 _CHUNK_BYTES = 2**19  # of bins at a time, for the same reason
@@ -35,14 +33,6 @@ _ROWS_FOR_BITS = 128
 _SPLITS_FOR_BITS = 1500
 _LARGEST_TREE_FOR_BITS = 8192
 _WORK_PER_THREAD = 300_000  # rows times trees and features; less does not pay for starting a thread
-
-
-class _Compiled(NamedTuple):
-    splits: Array
-    subsets: Array
-    values: Array
-    starts: Array
-    outputs: Array
 
 
 @kernel
@@ -58,51 +48,6 @@ def _link(splits: Array, starts: Array, last: Array) -> None:
             tree[s, RIGHT] = ~(s + 1)
             last[slot] = 2 * s
             last[s + 1] = 2 * s + 1
-
-
-@kernel
-def _score(
-    forest: _Compiled,
-    first: int,
-    last: int,
-    columns: Array,
-    start: int,
-    stop: int,
-    scores: Array,
-    found: Array,
-) -> None:
-    """Add trees `first` to `last` to `scores[:, start:stop]`. Or, if `found` has rows, write leaves there."""
-    scratch = found[-1]
-    starts = forest.starts
-    values = forest.values
-    for row in range(0, stop - start, BLOCK):
-        size = min(BLOCK, stop - start - row)
-        for t in range(first, last):
-            turn = (t - first) % 4  # with one output, four trees share a pass over the scores
-            leaves = scratch[turn * BLOCK :] if len(found) == 1 else found[t, row:]
-            find_block_leaves(
-                forest.splits[starts[t] : starts[t + 1]],
-                forest.subsets,
-                columns,
-                row,
-                size,
-                leaves,
-                scratch[4 * BLOCK :],
-            )
-            if len(found) > 1:
-                continue
-            total = scores[forest.outputs[t], start + row :]
-            d = values[starts[t] + t :]
-            if len(scores) > 1 or t - turn + 4 > last:
-                for i in range(size):
-                    total[i] += peek(d, leaves[i])
-            elif turn == 3:
-                a = values[starts[t - 3] + t - 3 :]
-                b = values[starts[t - 2] + t - 2 :]
-                c = values[starts[t - 1] + t - 1 :]
-                for i in range(size):
-                    some = total[i] + peek(a, scratch[i]) + peek(b, scratch[BLOCK + i])
-                    total[i] = some + peek(c, scratch[2 * BLOCK + i]) + peek(d, leaves[i])
 
 
 def _runs(firsts: Array, lengths: Array) -> Array:
@@ -285,9 +230,9 @@ class Forest(Cached):
         return splits
 
     @cached_property
-    def _compiled(self) -> _Compiled:
+    def _block_trees(self) -> BlockTrees:
         arrays = self.subsets, self.values.reshape(-1), self.starts, self.outputs
-        return _Compiled(self.linked_splits, *(for_kernel(array) for array in arrays))
+        return BlockTrees(self.linked_splits, *(for_kernel(array) for array in arrays))
 
     @cached_property
     def _vector_trees(self) -> VectorTrees:
@@ -312,9 +257,9 @@ class Forest(Cached):
         if self.has_vector_leaves or self.binner.categorical[self.search.features].any() or largest >= 2**16:
             return None
         splits = self.linked_splits.copy()
-        compiled = self._compiled
+        trees = self._block_trees
         splits[:, LANE] = self.splits[:, LANE]
-        return lay_out_for_rows(self.binner, splits, compiled.starts, compiled.values, self.outputs)
+        return lay_out_for_rows(self.binner, splits, trees.starts, trees.values, self.outputs)
 
     @cached_property
     def _block_cost(self) -> float:
@@ -355,7 +300,7 @@ class Forest(Cached):
                 scores[:, slice(*span)] = part
             elif bit_trees is not None:
                 room = new_workspace(bit_trees)
-                leaves = self._compiled.values, self._compiled.outputs
+                leaves = self._block_trees.values, self._block_trees.outputs
                 for start, stop, columns in self.chunks(X, *span):
                     score_by_bits(bit_trees, *leaves, columns, start, stop, scores, room)
             else:
@@ -373,12 +318,14 @@ class Forest(Cached):
         if self.has_vector_leaves:
             add_vector_trees(self._vector_trees, first, last, columns, scores[:, start:stop])
             return
-        scratch = np.empty((1, _SCRATCH), np.int32)
+        scratch = np.empty((1, SCORE_SCRATCH), np.int32)
         step = last + 1
         if stop - start > BLOCK:  # a multiple of four trees, with about _CACHED_SPLITS splits
             step = 4 * (1 + _CACHED_SPLITS * len(self.outputs) // (4 * len(self.splits) + 1))
         for tree in range(first, last, step):
-            _score(self._compiled, tree, min(tree + step, last), columns, start, stop, scores, scratch)
+            score_by_blocks(
+                self._block_trees, tree, min(tree + step, last), columns, start, stop, scores, scratch
+            )
 
     def add_by_round(self, X: Matrix, scores: Array) -> Iterator[int]:
         """Add the trees to `scores` one round at a time, yielding the round after each."""
@@ -395,8 +342,8 @@ class Forest(Cached):
         unused = np.empty((self.output_count, 0))
         leaves = np.empty((X.shape[0], trees), np.int32)
         for start, stop, columns in self.chunks(X, 0, X.shape[0]):
-            found = np.empty((trees + 1, max(stop - start + BLOCK, _SCRATCH)), np.int32)
-            _score(self._compiled, 0, trees, columns, 0, stop - start, unused, found)
+            found = np.empty((trees + 1, max(stop - start + BLOCK, SCORE_SCRATCH)), np.int32)
+            score_by_blocks(self._block_trees, 0, trees, columns, 0, stop - start, unused, found)
             leaves[start:stop] = found[:-1, : stop - start].T
         return leaves.repeat(self.leaf_width, axis=1) if self.has_vector_leaves else leaves
 

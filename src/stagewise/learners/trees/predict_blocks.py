@@ -1,6 +1,6 @@
-"""Finding the leaves of a block of binned rows, for fitting and predicting alike."""
+"""Finding the leaves of a block of binned rows, for fitting and predicting alike, and summing them."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,11 +16,12 @@ from stagewise.learners.trees.tree import (
     SUBSET_BYTES,
 )
 from stagewise.runtime.arrays import Array
-from stagewise.runtime.jit import inline, inner
+from stagewise.runtime.jit import inline, inner, kernel
 from stagewise.runtime.vectors import load, peek, poke, select, splat, store
 
 BLOCK = 256  # rows: four vectors, which stay in registers through a tree
 SCRATCH = 256 + BLOCK
+SCORE_SCRATCH = 4 * BLOCK + SCRATCH  # also the leaves of four trees
 _LANES = 64  # bytes in the widest vector
 _FEW_ROWS = 8  # fewer are quicker to follow down the tree one by one
 
@@ -124,3 +125,58 @@ def find_block_leaves(
         for k in range(descending):
             i = peek(scratch, 256 + k)
             poke(leaves, i, ~_child(splits, subsets, columns, ~peek(leaves, i), first + i))
+
+
+class BlockTrees(NamedTuple):
+    """A forest's arrays, as `score_by_blocks` reads them."""
+
+    splits: Array
+    subsets: Array
+    values: Array
+    starts: Array
+    outputs: Array
+
+
+@kernel
+def score_by_blocks(
+    forest: BlockTrees,
+    first: int,
+    last: int,
+    columns: Array,
+    start: int,
+    stop: int,
+    scores: Array,
+    found: Array,
+) -> None:
+    """Add trees `first` to `last` to `scores[:, start:stop]`. Or, if `found` has rows, write leaves there."""
+    scratch = found[-1]
+    starts = forest.starts
+    values = forest.values
+    for row in range(0, stop - start, BLOCK):
+        size = min(BLOCK, stop - start - row)
+        for t in range(first, last):
+            turn = (t - first) % 4  # with one output, four trees share a pass over the scores
+            leaves = scratch[turn * BLOCK :] if len(found) == 1 else found[t, row:]
+            find_block_leaves(
+                forest.splits[starts[t] : starts[t + 1]],
+                forest.subsets,
+                columns,
+                row,
+                size,
+                leaves,
+                scratch[4 * BLOCK :],
+            )
+            if len(found) > 1:
+                continue
+            total = scores[forest.outputs[t], start + row :]
+            d = values[starts[t] + t :]
+            if len(scores) > 1 or t - turn + 4 > last:
+                for i in range(size):
+                    total[i] += peek(d, leaves[i])
+            elif turn == 3:
+                a = values[starts[t - 3] + t - 3 :]
+                b = values[starts[t - 2] + t - 2 :]
+                c = values[starts[t - 1] + t - 1 :]
+                for i in range(size):
+                    some = total[i] + peek(a, scratch[i]) + peek(b, scratch[BLOCK + i])
+                    total[i] = some + peek(c, scratch[2 * BLOCK + i]) + peek(d, leaves[i])
