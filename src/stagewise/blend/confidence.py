@@ -6,8 +6,8 @@ import numpy as np
 
 from stagewise.boosting.dataset import Dataset
 from stagewise.boosting.folds import Folds
-from stagewise.learners.matrices import is_sparse
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.sparse import is_sparse
 
 # On pure noise, the best of several members and rounds reaches a z-score of 2 in about one fit in five.
 _CHANCE_Z = 2.0

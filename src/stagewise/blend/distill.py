@@ -10,19 +10,14 @@ from stagewise.boosting.folds import Folds
 from stagewise.boosting.results import FitResult
 from stagewise.boosting.row_numbers import RowNumbers
 from stagewise.gradient.ensemble import Recipe, fit_ensemble
-from stagewise.learners.matrices import (
-    Matrix,
-    MatrixOrBlocks,
-    is_sparse,
-    require_dense,
-    take_rows,
-)
+from stagewise.learners.matrices import Matrix, MatrixOrBlocks, require_dense, take_rows
 from stagewise.learners.trees.binning import MOST_LEVELS
 from stagewise.losses.imitation import ImitationLoss
 from stagewise.models.derived import DerivedFeatures
 from stagewise.models.model import Model
 from stagewise.models.trend import Trend
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.sparse import is_sparse
 
 # These bound the memory and the time.
 _MOST_CELLS = 2**25

@@ -23,7 +23,6 @@ from stagewise.boosting.folds import Folds
 from stagewise.boosting.results import FitResult, MemberSummary
 from stagewise.features.fold_features import FoldFeatures, make_fold_features
 from stagewise.features.text.scores import TextScores
-from stagewise.learners.matrices import is_sparse
 from stagewise.learners.trees.forest import Forest
 from stagewise.models.component import Component
 from stagewise.models.floor import ProbabilityFloor
@@ -31,6 +30,7 @@ from stagewise.models.model import Model, merged
 from stagewise.models.trees import TreeComponent
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.blas import serial_blas
+from stagewise.runtime.sparse import is_sparse
 
 _ROWS_FOR_SELECTION = 300  # with fewer held-out rows, no derived feature stands out from chance
 _ROUNDS_FOR_SELECTION = 400  # with time for fewer, the pilots would take too large a share of it

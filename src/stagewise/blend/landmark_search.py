@@ -16,7 +16,7 @@ from stagewise.boosting.row_numbers import RowNumbers
 from stagewise.boosting.run import Run
 from stagewise.learners.kernels.embedding import Embedding
 from stagewise.learners.kernels.landmarks import LandmarkLearner, LandmarkSum
-from stagewise.learners.kernels.summaries import GROUP_ROWS, choose_landmarks
+from stagewise.learners.kernels.summaries import choose_landmarks
 from stagewise.learners.matrices import (
     MatrixOrBlocks,
     require_dense,
@@ -25,6 +25,7 @@ from stagewise.losses.quantile import weighted_quantile
 from stagewise.models.smoother import KernelSmoother
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.threads import parallel_map
+from stagewise.storage.privacy import MIN_ROWS
 
 _LANDMARKS = 480  # the basis costs their square for each row, and Shapley values take 32 at a time
 _MOST_ROWS = 100_000  # 200 rows for each coefficient; more change nothing
@@ -192,7 +193,7 @@ def boost_smoothers(
     """
     sample = _draw_sample(folds, views, min(_MOST_ROWS, _MOST_SCORES // (len(folds) * folds.dataset.outputs)))
     search = sample if len(sample.weight) <= 1.5 * _SEARCH_ROWS else _draw_sample(folds, views, _SEARCH_ROWS)
-    if not (search.stacked.total and search.train.sum(axis=1).min() >= GROUP_ROWS):
+    if not (search.stacked.total and search.train.sum(axis=1).min() >= MIN_ROWS):
         return None
     embeddings = [
         Embedding.fit(sample.matrices[k][sample.training_rows(k)], level_counts, view.strength, periods)

@@ -7,17 +7,11 @@ from itertools import pairwise
 import numpy as np
 
 from stagewise.boosting.dataset import Dataset
-from stagewise.learners.matrices import (
-    Blocks,
-    MatrixOrBlocks,
-    blocks_of,
-    is_sparse,
-    require_dense,
-    stored_columns,
-)
+from stagewise.learners.matrices import Blocks, MatrixOrBlocks, blocks_of, require_dense, stored_columns
 from stagewise.learners.trees.binning import fit_binner
 from stagewise.learners.trees.bins import DenseBins, Layout, SparseBins
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.sparse import is_sparse
 from stagewise.runtime.threads import ranges
 
 ShardRows = slice | Array

@@ -6,17 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from stagewise.boosting.dataset import Dataset
-from stagewise.learners.matrices import (
-    Blocks,
-    Matrix,
-    MatrixOrBlocks,
-    blocks_of,
-    is_sparse,
-    require_dense,
-)
+from stagewise.learners.matrices import Blocks, Matrix, MatrixOrBlocks, blocks_of, require_dense
 from stagewise.runtime.arrays import Array, for_kernel
 from stagewise.runtime.hashing import mix, uniforms
 from stagewise.runtime.jit import kernel
+from stagewise.runtime.sparse import is_sparse
 
 _SAMPLE_ROWS = 100_000  # bounds what the workers gather
 _LEAST_ROWS = 20  # distinct rows that it takes to tell copying from chance

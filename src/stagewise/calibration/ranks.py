@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from stagewise.runtime.arrays import Array, expect
+from stagewise.storage.privacy import MIN_ROWS
 from stagewise.storage.registry import record
 
-LEAST_BLOCK = 5
-"""No summary describes fewer scores than this."""
 _BLOCK_SHARE = 0.02  # of the scores beyond a block, so that a rate of misses is resolved to 2% of itself
 _FENCE = 4.0  # light tails stay inside it, and one wild score would otherwise swamp its whole block
 
@@ -36,7 +35,7 @@ class RankSummary:
         expect(self.sizes, "block sizes", np.int64, None)
         expect(self.means, "block means", np.float64, len(self.sizes))
         expect(self.deviations, "block deviations", np.float64, len(self.sizes))
-        if ((self.sizes < LEAST_BLOCK) | (self.sizes > 2**32)).any():
+        if ((self.sizes < MIN_ROWS) | (self.sizes > 2**32)).any():
             raise ValueError("a block of conformity scores has an impossible size")
 
     @property
@@ -62,8 +61,8 @@ class RankSummary:
 
 
 def summarize_ranks(scores: Array) -> RankSummary:
-    """Summarise a vector of scores. Of fewer than `LEAST_BLOCK` nothing is kept: all bounds are infinite."""
-    if len(scores) < LEAST_BLOCK:
+    """Summarise a vector of scores. Of fewer than `MIN_ROWS` nothing is kept: all bounds are infinite."""
+    if len(scores) < MIN_ROWS:
         return RankSummary(np.empty(0, np.int64), np.empty(0), np.empty(0))
     ordered = _fenced(np.sort(scores))
     sizes = _block_sizes(len(ordered))
@@ -87,7 +86,7 @@ def _block_sizes(count: int) -> Array:
     tail: list[int] = []
     beyond = 0
     while True:
-        size = max(LEAST_BLOCK, int(_BLOCK_SHARE * beyond))
+        size = max(MIN_ROWS, int(_BLOCK_SHARE * beyond))
         middle = count - 2 * beyond
         if middle < 3 * size:
             centre = [middle] if middle < 2 * size else [middle // 2, middle - middle // 2]

@@ -6,9 +6,10 @@ Only the Poisson deviance has that balance at its minimum, and a model that stop
 import numpy as np
 
 from stagewise.boosting.dataset import Dataset
-from stagewise.learners.matrices import even_blocks, is_sparse
+from stagewise.learners.matrices import even_blocks
 from stagewise.models.model import Model
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.sparse import is_sparse
 from stagewise.runtime.sums import as_float, exact_sum
 
 _BLOCK_CELLS = 2**22  # bounds the memory of a pass over a table that is streamed

@@ -7,8 +7,9 @@ import numpy as np
 
 from stagewise.checks.monitor import Monitor
 from stagewise.checks.profile import BINS, TableProfile, bin_counts
-from stagewise.learners.matrices import Matrix, blocks_of, is_sparse
+from stagewise.learners.matrices import Matrix, blocks_of
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.sparse import is_sparse
 
 if TYPE_CHECKING:
     import pyarrow

@@ -8,8 +8,8 @@ from stagewise.boosting.results import FitResult
 from stagewise.checks.leaks import leaking_shares
 from stagewise.checks.sample import TrainingSample
 from stagewise.checks.wild_targets import wild_target_notes
-from stagewise.learners.matrices import is_sparse
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.sparse import is_sparse
 from stagewise.tables.schema import Schema, listing
 from stagewise.tasks.base import Task
 

@@ -9,12 +9,13 @@ from stagewise.boosting.dataset import Dataset
 from stagewise.boosting.folds import Folds
 from stagewise.boosting.results import FitResult, FoldModel, HeldOutModels
 from stagewise.boosting.row_numbers import RowNumbers
-from stagewise.learners.matrices import Matrix, is_sparse
+from stagewise.learners.matrices import Matrix
 from stagewise.losses.base import RowInfo
 from stagewise.models.model import Model
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.blas import serial_blas
 from stagewise.runtime.hashing import uniforms
+from stagewise.runtime.sparse import is_sparse
 from stagewise.tables.schema import Schema
 
 # These bound the time. Weaker columns are shuffled in bands, whose members share by their split gains.

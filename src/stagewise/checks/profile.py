@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from stagewise.checks.sample import TrainingSample
-from stagewise.learners.kernels.summaries import GROUP_ROWS, summary_limits, summary_quantiles
-from stagewise.learners.matrices import is_sparse
+from stagewise.learners.kernels.summaries import summary_limits, summary_quantiles
 from stagewise.runtime.arrays import Array, expect
+from stagewise.runtime.sparse import is_sparse
+from stagewise.storage.privacy import MIN_ROWS
 from stagewise.storage.registry import record
 from stagewise.tables.columns import Column
 from stagewise.tables.schema import Schema
@@ -105,7 +106,7 @@ def profile_table(
             limits[at] = _limits(finite)
             if column.kind == "datetime" or feature == time_feature or _may_be_times(finite):
                 limits[at, [HIGH, FAR_HIGH]] = np.inf  # later rows are to be expected
-    counts[(counts > 0) & (counts < GROUP_ROWS)] = GROUP_ROWS / 2  # says only that there are a few
+    counts[(counts > 0) & (counts < MIN_ROWS)] = MIN_ROWS / 2  # says only that there are a few
     return TableProfile(rows, positions, limits, typical, (counts / rows).astype(np.float32))
 
 
@@ -115,12 +116,12 @@ def _typical_values(values: Array, column: Column) -> Array:
     is_coded = column.kind == "category" and column.text is None
     if is_coded:
         codes = values.astype(np.intp)
-        values = values[np.bincount(codes)[codes] >= GROUP_ROWS]
-    if len(values) < GROUP_ROWS:
+        values = values[np.bincount(codes)[codes] >= MIN_ROWS]
+    if len(values) < MIN_ROWS:
         return np.full(TYPICAL_VALUES, np.nan)
     nearest = values[(levels * len(values)).astype(np.intp)]
     sharers = np.searchsorted(values, nearest, "right") - np.searchsorted(values, nearest, "left")
-    return np.sort(np.where(sharers >= GROUP_ROWS, nearest, summary_quantiles(values, levels)))
+    return np.sort(np.where(sharers >= MIN_ROWS, nearest, summary_quantiles(values, levels)))
 
 
 def _limits(values: Array) -> tuple[float, float, float, float]:

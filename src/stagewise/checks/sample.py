@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from stagewise.boosting.dataset import Dataset
-from stagewise.learners.matrices import Matrix, is_sparse
+from stagewise.learners.matrices import Matrix
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.sparse import is_sparse
 
 # A fifth of the rows, within these bounds, takes about a hundredth of a quick fit's time to summarize.
 _SAMPLED_SHARE = 0.2

@@ -5,13 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stagewise.learners.dictionaries.cells import Grid
-from stagewise.learners.matrices import (
-    Matrix,
-    densified,
-    is_sparse,
-    require_dense,
-)
+from stagewise.learners.matrices import Matrix, densified, require_dense
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.sparse import is_sparse
 from stagewise.smoothing.scaling import Scaling
 from stagewise.storage.registry import record
 from stagewise.tables.schema import Schema

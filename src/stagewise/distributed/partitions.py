@@ -14,7 +14,8 @@ from dask.highlevelgraph import HighLevelGraph
 
 from stagewise.distributed import is_dask
 from stagewise.runtime.arrays import Array
-from stagewise.tables.containers import as_vector, check_two_dimensions, is_sparse, open_container, row_count
+from stagewise.runtime.sparse import is_sparse
+from stagewise.tables.containers import as_vector, check_two_dimensions, open_container, row_count
 
 _SUMMARY_ROWS = 16  # enough to notice another order, and quick to hash
 _REORDERING_STEP = re.compile("Merge|Join|Shuffle")  # Dask does not export the classes of these steps

@@ -20,12 +20,9 @@ from stagewise.learners.dictionaries.columns import Columns, Threshold
 from stagewise.learners.dictionaries.gram import GramPursuit
 from stagewise.learners.dictionaries.pruning import MOST_CANDIDATES, significant_columns
 from stagewise.learners.dictionaries.screening import ScreenedPursuit
-from stagewise.learners.matrices import (
-    Matrix,
-    is_sparse,
-    require_dense,
-)
+from stagewise.learners.matrices import Matrix, require_dense
 from stagewise.runtime.arrays import Array, expect, expect_within
+from stagewise.runtime.sparse import is_sparse
 from stagewise.tables.schema import Schema
 from stagewise.validation.inputs import check_choice, check_number
 from stagewise.validation.numeric import is_auto

@@ -22,11 +22,7 @@ from stagewise.fitting.screening import Screened
 from stagewise.learners.dictionaries.cells import MOST_CELLS_PER_AXIS, CellSystem, Grid
 from stagewise.learners.dictionaries.signs import SignSystem
 from stagewise.learners.dictionaries.steps import StepSystem
-from stagewise.learners.matrices import (
-    Matrix,
-    is_sparse,
-    require_dense,
-)
+from stagewise.learners.matrices import Matrix, require_dense
 from stagewise.learners.sklearn.adapter import SklearnSystem
 from stagewise.learners.sklearn.copies import is_linear
 from stagewise.learners.systems import System, class_codes
@@ -36,6 +32,7 @@ from stagewise.learners.trees.rebinning import used_features, without_unused_bin
 from stagewise.learners.trees.setup import TreeSettings
 from stagewise.learners.trees.system import Trees, TreeSystem, with_midpoints
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.sparse import is_sparse
 from stagewise.runtime.threads import thread_count
 from stagewise.tables.schema import Schema
 from stagewise.theory.limits import cells_per_axis

@@ -7,8 +7,8 @@ import numpy as np
 
 from stagewise.learners.matrices import Matrix
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.sparse import is_sparse
 from stagewise.runtime.text import shortened
-from stagewise.tables.containers import is_sparse
 from stagewise.tables.schema import Schema
 
 

@@ -12,19 +12,16 @@ from stagewise.boosting.folds import Fold, Folds, whole
 from stagewise.features.selection import Selection
 from stagewise.features.target_encoding import CrossFitter, Levels
 from stagewise.features.text.scores import TextScores
-from stagewise.learners.kernels.summaries import GROUP_ROWS, summary_limits, summary_quantiles
-from stagewise.learners.matrices import (
-    MatrixOrBlocks,
-    is_sparse,
-    require_dense,
-    take_columns,
-)
+from stagewise.learners.kernels.summaries import summary_limits, summary_quantiles
+from stagewise.learners.matrices import MatrixOrBlocks, require_dense, take_columns
 from stagewise.learners.trees.bins import Layout
 from stagewise.models.derived import DerivedFeatures, TargetEncoding
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.hashing import uniforms
 from stagewise.runtime.peers import collective_property
+from stagewise.runtime.sparse import is_sparse
 from stagewise.runtime.threads import parallel_map
+from stagewise.storage.privacy import MIN_ROWS
 
 _BACKGROUND_ROWS = 256  # Shapley values average over these, to about a sixteenth of a feature's spread
 _PROFILED_ROWS = 2**16  # as many as choose the bins
@@ -205,9 +202,9 @@ def _synthetic_column(x: Array, categorical: bool, seed: int) -> Array:
     known = x[np.isfinite(x)]
     if categorical:
         codes = known.astype(np.intp)
-        known = known[np.bincount(codes)[codes] >= GROUP_ROWS]
+        known = known[np.bincount(codes)[codes] >= MIN_ROWS]
     values = np.full(_BACKGROUND_ROWS, np.nan)
-    if len(known) >= GROUP_ROWS:
+    if len(known) >= MIN_ROWS:
         count = round(_BACKGROUND_ROWS * len(known) / len(x))
         levels = (np.arange(count) + 0.5) / count
         values[:count] = (

@@ -8,14 +8,12 @@ from stagewise.boosting.duplicates import fine_grained, hash_rows
 from stagewise.boosting.folds import Folds, dealt_folds
 from stagewise.boosting.pilot import boost_pilot
 from stagewise.boosting.row_numbers import RowNumbers
-from stagewise.learners.matrices import (
-    is_sparse,
-    require_dense,
-)
+from stagewise.learners.matrices import require_dense
 from stagewise.learners.trees.setup import TreeSettings
 from stagewise.losses.base import RowInfo
 from stagewise.losses.squared import SquaredError
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.sparse import is_sparse
 
 _GLANCED_ROWS = 256  # a first look, which rules out most columns cheaply
 _SAMPLE_ROWS = 20_000  # bounds the time of the test on a long table

@@ -8,15 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stagewise.learners.matrices import (
-    MatrixOrBlocks,
-    blocks_of,
-    is_sparse,
-)
+from stagewise.learners.matrices import MatrixOrBlocks, blocks_of
 from stagewise.runtime.arrays import Array, for_kernel
 from stagewise.runtime.hashing import mix
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.peers import ALONE, Peers
+from stagewise.runtime.sparse import is_sparse
 from stagewise.storage.registry import record
 
 _NAN_BITS = 0x7FC00000

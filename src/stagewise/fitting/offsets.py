@@ -7,16 +7,10 @@ import numpy as np
 
 from stagewise.boosting.dataset import Dataset
 from stagewise.fitting.rows import relative_weights
-from stagewise.learners.matrices import (
-    Blocks,
-    Matrix,
-    MatrixOrBlocks,
-    blocks_of,
-    is_sparse,
-    take_columns,
-)
+from stagewise.learners.matrices import Blocks, Matrix, MatrixOrBlocks, blocks_of, take_columns
 from stagewise.losses.tweedie import TweedieLoss
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.sparse import is_sparse
 from stagewise.storage.registry import record
 from stagewise.tables.schema import Schema
 

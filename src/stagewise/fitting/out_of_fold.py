@@ -9,11 +9,11 @@ from stagewise.boosting.results import FitResult
 from stagewise.fitting.rows import TrainingRows
 from stagewise.runtime.arrays import Array, expect, expect_within
 from stagewise.runtime.hashing import uniforms
+from stagewise.storage.privacy import MIN_ROWS
 from stagewise.storage.registry import record
 from stagewise.tasks.base import Task
 from stagewise.tasks.evaluation import Evaluation
 from stagewise.tasks.metrics import Predicted
-from stagewise.tasks.prediction_bins import MIN_ROWS
 
 MOST_GATHERED_SCORES = 1_000_000
 """Bounds what travels on a cluster, and the time to sort scores for their summaries."""

@@ -8,14 +8,11 @@ import numpy as np
 
 from stagewise.learners.additive.summaries import TermSummary
 from stagewise.learners.additive.terms import Curve, PackedCurves, Term
-from stagewise.learners.matrices import (
-    Matrix,
-    SparseMatrix,
-    is_sparse,
-)
+from stagewise.learners.matrices import Matrix
 from stagewise.models.component import Component, Explainer
 from stagewise.runtime.arrays import Array, expect
 from stagewise.runtime.records import Cached
+from stagewise.runtime.sparse import SparseMatrix, is_sparse
 from stagewise.runtime.threads import parallel_map
 from stagewise.storage.registry import record
 

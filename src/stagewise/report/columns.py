@@ -9,9 +9,9 @@ from stagewise.report.rows import Table
 from stagewise.report.summaries import common_values, tail_means
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.text import shortened, spell_number
+from stagewise.storage.privacy import MIN_ROWS
 from stagewise.tables.columns import Column
 from stagewise.tables.values import spell
-from stagewise.tasks.prediction_bins import MIN_ROWS
 
 MOST_COLUMNS = 200  # nobody reads a longer table
 _EXAMPLES = 4  # levels that fit in one cell of it

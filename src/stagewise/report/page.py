@@ -23,9 +23,9 @@ from stagewise.report.words import word_tables
 from stagewise.runtime.extras import require
 from stagewise.runtime.files import StrPath, replacing
 from stagewise.runtime.text import spell_number
+from stagewise.storage.privacy import MIN_ROWS
 from stagewise.tasks.base import Task
 from stagewise.tasks.evaluation import Evaluation
-from stagewise.tasks.prediction_bins import MIN_ROWS
 from stagewise.tasks.ranking import Ranking
 from stagewise.tasks.survival.task import Survival
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from stagewise.runtime.arrays import Array
+from stagewise.storage.privacy import MIN_ROWS
 from stagewise.tasks.evaluation import largest
-from stagewise.tasks.prediction_bins import MIN_ROWS
 
 _TAIL_SHARE = 0.05  # wide enough that one outlier cannot be read off its mean
 

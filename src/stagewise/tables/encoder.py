@@ -9,17 +9,11 @@ import numpy as np
 from narwhals.dependencies import is_pandas_series
 
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.sparse import is_sparse
 from stagewise.runtime.text import fold
 from stagewise.tables.cleaning import Cleaning
 from stagewise.tables.columns import Column
-from stagewise.tables.containers import (
-    Container,
-    as_slice,
-    check_two_dimensions,
-    float_type,
-    is_sparse,
-    open_container,
-)
+from stagewise.tables.containers import Container, as_slice, check_two_dimensions, float_type, open_container
 from stagewise.tables.matching import unique_positions
 from stagewise.tables.records import as_mapping, is_record_list, labels_of, select_cells
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.records import Cached
+from stagewise.runtime.sparse import is_sparse
 from stagewise.storage.registry import record
 from stagewise.tables.cleaning import Cleaning
 from stagewise.tables.columns import Column
@@ -17,7 +18,6 @@ from stagewise.tables.containers import (
     Container,
     as_vector,
     check_two_dimensions,
-    is_sparse,
     open_container,
     row_count,
     take_rows,

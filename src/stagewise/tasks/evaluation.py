@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from stagewise.runtime.arrays import Array, expect
+from stagewise.storage.privacy import MIN_ROWS
 from stagewise.storage.registry import record
 from stagewise.tasks.metrics import Predicted, Score
-from stagewise.tasks.prediction_bins import MIN_ROWS, PredictionBins, bin_predictions
+from stagewise.tasks.prediction_bins import PredictionBins, bin_predictions
 
 _MOST_BINNED_OUTPUTS = 20  # each takes a sort of the rows, and 4 kB in the file
 _MOST_CONFUSED_CLASSES = 15  # as many as a page can show side by side

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from stagewise.runtime.arrays import Array, expect
+from stagewise.storage.privacy import MIN_ROWS
 from stagewise.storage.registry import record
 
-MIN_ROWS = 5
-"""The fewest rows that a stored or reported figure may summarise."""
 _DECILES = 10
 _MOST_BINS_PER_DECILE = 10  # finer than any picture, so that each can merge them its own way
 _RARE_ALERT_RATES = (0.005, 0.002, 0.001)  # finer than the top percentile, for rare classes

@@ -6,8 +6,9 @@ import numpy as np
 
 from stagewise.boosting.dataset import Dataset
 from stagewise.features.seasons import date_features
-from stagewise.learners.matrices import is_sparse, take_columns
+from stagewise.learners.matrices import take_columns
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.sparse import is_sparse
 from stagewise.tables.schema import Schema
 
 _PROFILED_ROWS = 20_000  # an unsorted column cannot look sorted in this many

@@ -12,9 +12,10 @@ from stagewise.boosting.folds import Folds
 from stagewise.features.fold_features import FEW_LEVELS, FoldFeatures
 from stagewise.learners.additive.averaging import average_models
 from stagewise.learners.additive.design import AdditiveDesign
-from stagewise.learners.matrices import is_sparse, take_columns, take_rows
+from stagewise.learners.matrices import take_columns, take_rows
 from stagewise.models.component import Component
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.sparse import is_sparse
 
 _MOST_CELLS = 20_000_000  # at 8 bytes each, where trees take 2. On larger tables it adds little to them.
 

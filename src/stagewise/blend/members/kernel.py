@@ -11,14 +11,10 @@ from stagewise.boosting.control import FitControl
 from stagewise.boosting.dataset import Dataset
 from stagewise.features.fold_features import FoldFeatures
 from stagewise.features.seasons import DAYS_IN_YEAR, DateFeatures
-from stagewise.learners.matrices import (
-    MatrixOrBlocks,
-    even_blocks,
-    is_sparse,
-    require_dense,
-)
+from stagewise.learners.matrices import MatrixOrBlocks, even_blocks, require_dense
 from stagewise.models.smoother import KernelSmoother
 from stagewise.runtime.arrays import Array
+from stagewise.runtime.sparse import is_sparse
 from stagewise.runtime.threads import parallel_map, ranges
 
 # With this many rows, importances from all folds no longer flatter, so the folds can share one basis.

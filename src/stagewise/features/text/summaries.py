@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stagewise.learners.kernels.summaries import GROUP_ROWS
 from stagewise.runtime.arrays import Array
+from stagewise.storage.privacy import MIN_ROWS
 from stagewise.tables.text.terms import TermMatrix, Vocabulary
 
 _LEAST_TEXTS_PER_TOPIC = 50  # so that a topic describes many texts, and none can be read back from it
@@ -31,7 +31,7 @@ def find_topics(matrix: TermMatrix) -> Array:
 
 def strongest_words(vocabulary: Vocabulary, coefficients: Array, records: Array) -> tuple[str, ...]:
     """The common words that score furthest from zero as a text of their own. `records` counts each term."""
-    common = [at for at, word in enumerate(vocabulary.words) if records[at] >= GROUP_ROWS and " " not in word]
+    common = [at for at, word in enumerate(vocabulary.words) if records[at] >= MIN_ROWS and " " not in word]
     words = [vocabulary.words[at] for at in common]
     sizes = np.abs(vocabulary.matrix(words).times(coefficients)).max(axis=1)
     strength = sizes * np.log(records[common])  # a word in more rows matters more

@@ -14,16 +14,12 @@ import numpy as np
 
 from stagewise.learners.additive.knots import find_knots, level_slots, locate
 from stagewise.learners.additive.terms import Axis
-from stagewise.learners.kernels.summaries import GROUP_ROWS
-from stagewise.learners.matrices import (
-    MatrixOrBlocks,
-    SparseMatrix,
-    is_sparse,
-    take_columns,
-)
+from stagewise.learners.matrices import MatrixOrBlocks, take_columns
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.hashing import uniforms
+from stagewise.runtime.sparse import SparseMatrix, is_sparse
 from stagewise.runtime.threads import parallel_map
+from stagewise.storage.privacy import MIN_ROWS
 
 NUMBER, CATEGORY, PAIR = range(3)
 _KNOT_ROWS = 100_000  # knots are placed on a sample of about this many rows
@@ -189,7 +185,7 @@ def _sparse_columns(X: SparseMatrix) -> Iterator[_Column]:
     length = X.shape[0]
     X = X.tocsc(copy=True)
     X.sum_duplicates()
-    for feature in np.flatnonzero(np.diff(X.indptr) >= GROUP_ROWS).tolist():
+    for feature in np.flatnonzero(np.diff(X.indptr) >= MIN_ROWS).tolist():
         stored = slice(X.indptr[feature], X.indptr[feature + 1])
         yield _Column(feature, X.data[stored], X.indices[stored].astype(np.uint32), length)
 

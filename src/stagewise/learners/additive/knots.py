@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from stagewise.learners.kernels.summaries import GROUP_ROWS, summary_limits
+from stagewise.learners.kernels.summaries import summary_limits
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import inline, kernel
+from stagewise.storage.privacy import MIN_ROWS
 
 MOST_KNOTS = 400  # enough for each day of a year to have its own
 _LARGEST = 1e150  # larger values count as this one, so that differences and squares stay finite
@@ -20,7 +21,7 @@ def _group_means(values: Array, counts: Array, least: float, means: Array) -> in
         rows += counts[i]
         mean = values[i] if rows == counts[i] else mean + (values[i] - mean) * counts[i] / rows
         if rows >= least or i + 1 == len(values) or counts[i + 1] >= least:
-            if rows >= GROUP_ROWS:
+            if rows >= MIN_ROWS:
                 means[found] = mean
                 found += 1
             rows = 0.0
@@ -41,9 +42,9 @@ def find_knots(values: Array, zeros: int, margin: float) -> tuple[Array, slice]:
     an end where the values trail off; it lies `margin` times their range beyond where they seem to stop.
     """
     values = values[~np.isnan(values)].astype(np.float64).clip(-_LARGEST, _LARGEST)
-    kept_zeros = min(zeros, 2 * GROUP_ROWS)  # as many as the limits can depend on
+    kept_zeros = min(zeros, 2 * MIN_ROWS)  # as many as the limits can depend on
     values = np.sort(np.append(values, np.zeros(kept_zeros)) if zeros else values)
-    if len(values) < 2 * GROUP_ROWS:
+    if len(values) < 2 * MIN_ROWS:
         return np.empty(0), slice(0, 0)
     firsts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
     distinct = values[firsts]
@@ -51,7 +52,7 @@ def find_knots(values: Array, zeros: int, margin: float) -> tuple[Array, slice]:
     if zeros:
         counts[distinct == 0] += zeros - kept_zeros
 
-    least = GROUP_ROWS
+    least = MIN_ROWS
     if len(distinct) > MOST_KNOTS:
         # A common value takes one knot however many rows it has, which leaves more knots for the others.
         least = max(least, np.minimum(counts, counts.sum() / MOST_KNOTS).sum() / MOST_KNOTS)
@@ -61,10 +62,10 @@ def find_knots(values: Array, zeros: int, margin: float) -> tuple[Array, slice]:
         return inner, slice(0, 0)
     inner = _halved(inner, distinct)
 
-    low, high = summary_limits(np.append(values[: 2 * GROUP_ROWS], values[-2 * GROUP_ROWS :]))
+    low, high = summary_limits(np.append(values[: 2 * MIN_ROWS], values[-2 * MIN_ROWS :]))
     reach = margin * (high - low)
-    below = [low - reach] if counts[0] < GROUP_ROWS and low < inner[0] else []
-    above = [high + reach] if counts[-1] < GROUP_ROWS and high > inner[-1] else []
+    below = [low - reach] if counts[0] < MIN_ROWS and low < inner[0] else []
+    above = [high + reach] if counts[-1] < MIN_ROWS and high > inner[-1] else []
     return np.concatenate([below, inner, above]), slice(len(below), len(below) + len(inner))
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from stagewise.learners.additive.design import PAIR, SlotBlock, sample_rows
 from stagewise.learners.additive.surfaces import remove_margins
 from stagewise.learners.additive.terms import Axis
-from stagewise.learners.kernels.summaries import GROUP_ROWS
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import kernel
+from stagewise.storage.privacy import MIN_ROWS
 
 _MOST_LEVELS = 32  # on one side of a pair; rarer levels share a cell with missing values
 _SCREENING_BANDS = 4  # so that an interaction shows in few degrees of freedom
@@ -30,7 +30,7 @@ def cut_side(block: SlotBlock, weight: Array, bands: int) -> Side:
     weights = np.bincount(slots, weight, block.size)
     if block.knots is None:
         common = np.argsort(-weights[:-1], kind="stable")[:_MOST_LEVELS]
-        common = np.sort(common[np.bincount(slots[weight > 0], minlength=block.size)[common] >= GROUP_ROWS])
+        common = np.sort(common[np.bincount(slots[weight > 0], minlength=block.size)[common] >= MIN_ROWS])
         level_cells = np.full(block.size, len(common), np.int64)
         level_cells[common] = np.arange(len(common))
         return Side(Axis(block.features[0], None, level_cells), level_cells[slots])

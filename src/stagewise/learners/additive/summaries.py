@@ -9,8 +9,8 @@ from stagewise.learners.additive.averaging import AveragedBlock
 from stagewise.learners.additive.design import SlotBlock
 from stagewise.learners.additive.uncertainty import term_uncertainty
 from stagewise.learners.additive.workspace import LEVELS, LINE, SMOOTH, STEPS
-from stagewise.learners.kernels.summaries import GROUP_ROWS
 from stagewise.runtime.arrays import Array, expect
+from stagewise.storage.privacy import MIN_ROWS
 from stagewise.storage.registry import record
 
 _BARS = 30
@@ -100,7 +100,7 @@ def _histogram(block: SlotBlock, training_rows: int, rows: int) -> tuple[Array, 
     positions = block.all_positions(rows)[:training_rows]
     counts = np.bincount(np.rint(positions).astype(np.intp), minlength=block.size)
     if block.knots is None:
-        return np.empty(0), np.where(counts >= GROUP_ROWS, counts, 0)
+        return np.empty(0), np.where(counts >= MIN_ROWS, counts, 0)
 
     # A bar is a run of knots, each with the rows nearest to it. It ends once it is wide and full enough.
     knots = block.knots[slice(*block.inner)] if block.inner[1] - block.inner[0] > 1 else block.knots
@@ -113,9 +113,9 @@ def _histogram(block: SlotBlock, training_rows: int, rows: int) -> tuple[Array, 
     for cut, (bound, count) in enumerate(zip(bounds.tolist(), below.tolist(), strict=True)):
         if (
             bound - bounds[cuts[-1]] >= narrowest
-            and below[cuts[-1]] + GROUP_ROWS <= count <= below[-1] - GROUP_ROWS
+            and below[cuts[-1]] + MIN_ROWS <= count <= below[-1] - MIN_ROWS
         ):
             cuts.append(cut)
     cuts.append(len(knots))
-    missing = counts[-1] if counts[-1] >= GROUP_ROWS else 0
+    missing = counts[-1] if counts[-1] >= MIN_ROWS else 0
     return bounds[cuts], np.append(np.diff(below[cuts]), missing).astype(np.int64)

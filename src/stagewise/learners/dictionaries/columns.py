@@ -5,12 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stagewise.learners.matrices import (
-    Matrix,
-    is_sparse,
-)
+from stagewise.learners.matrices import Matrix
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import kernel
+from stagewise.runtime.sparse import is_sparse
 from stagewise.runtime.threads import parallel_map, ranges
 from stagewise.runtime.vectors import lane_of, load, splat
 

@@ -7,14 +7,11 @@ the Gram matrix in place of a pass over the data, and rows are computed many at 
 import numpy as np
 
 from stagewise.learners.dictionaries.columns import TIE, Columns
-from stagewise.learners.matrices import (
-    densified,
-    is_sparse,
-    require_dense,
-)
+from stagewise.learners.matrices import densified, require_dense
 from stagewise.learners.systems import add_multiple
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import kernel
+from stagewise.runtime.sparse import is_sparse
 from stagewise.runtime.vectors import peek
 
 _BATCH = 32  # Gram rows that share one pass over X

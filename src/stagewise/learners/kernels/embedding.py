@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stagewise.learners.kernels.summaries import GROUP_ROWS, summary_limits, summary_quantiles
+from stagewise.learners.kernels.summaries import summary_limits, summary_quantiles
 from stagewise.runtime.arrays import Array, expect, expect_within, for_kernel
 from stagewise.runtime.jit import kernel
+from stagewise.storage.privacy import MIN_ROWS
 from stagewise.storage.registry import record
 
 SOFT_LIMIT = 3.0  # spreads; an outlier then lies no further out than the tail of a Gaussian
@@ -117,7 +118,7 @@ def _axes(feature: int, x: Array, categorical: bool, period: float | None) -> li
         axes += [_Axis(feature, level, shares[level]) for level in np.flatnonzero(shares > _RARE).tolist()]
     elif period is not None:
         axes += [_Axis(feature, PHASE, start, period / (2 * np.pi)) for start in (0, period / 4)]
-    elif len(finite := x[np.isfinite(x)]) >= GROUP_ROWS:
+    elif len(finite := x[np.isfinite(x)]) >= MIN_ROWS:
         axes.append(_Axis(feature, NUMBER, *_centre_and_spread(finite), *summary_limits(finite)))
     return axes
 

@@ -5,9 +5,8 @@ import scipy  # it loads a subpackage on first use, so prediction does not wait 
 
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.hashing import uniforms
+from stagewise.storage.privacy import MIN_ROWS
 
-GROUP_ROWS = 5
-"""The fewest rows that a stored summary stands for."""
 _POINTS_PER_ROW = 3  # points that are not the rows must outnumber them, to follow the same detail
 _AXES_PER_GROUP = 2  # with four, the points would span a wide table's rows, and so tell them from others
 _SCATTER = 0.5  # of the rows' own; further out, a narrow kernel would reach none of them
@@ -22,18 +21,18 @@ def summary_limits(values: Array) -> tuple[float, float]:
     Each limit lies as far beyond the outermost five as they lie beyond the next five. That is about where
     the last value is, for short tails and long ones alike. Fewer than ten values give no limits.
     """
-    if len(values) < 2 * GROUP_ROWS:
+    if len(values) < 2 * MIN_ROWS:
         return -np.inf, np.inf
-    ordered = np.sort(values) / GROUP_ROWS  # divided first, so that sums cannot overflow
-    lowest, next_lowest = ordered[: 2 * GROUP_ROWS].reshape(2, -1).sum(axis=1)
-    next_highest, highest = ordered[-2 * GROUP_ROWS :].reshape(2, -1).sum(axis=1)
+    ordered = np.sort(values) / MIN_ROWS  # divided first, so that sums cannot overflow
+    lowest, next_lowest = ordered[: 2 * MIN_ROWS].reshape(2, -1).sum(axis=1)
+    next_highest, highest = ordered[-2 * MIN_ROWS :].reshape(2, -1).sum(axis=1)
     with np.errstate(over="ignore"):
         return float(lowest - (next_lowest - lowest)), float(highest + (highest - next_highest))
 
 
 def summary_quantiles(values: Array, levels: Array) -> Array:
     """At each of the `levels`, the mean of the nearest block of five sorted values or more."""
-    blocks = max(1, len(values) // GROUP_ROWS)
+    blocks = max(1, len(values) // MIN_ROWS)
     starts = np.arange(blocks) * len(values) // blocks
     sizes = np.diff(starts, append=len(values))
     means = np.add.reduceat(np.sort(values) / np.repeat(sizes, sizes), starts)
@@ -47,11 +46,11 @@ def choose_landmarks(rows: Array, count: int, seed: int) -> tuple[Array, int]:
     points follow, scattered about the means.
     """
     pool = _distinct_sample(rows, _POOL_PER_GROUP * count, seed)
-    if len(pool) < GROUP_ROWS:
+    if len(pool) < MIN_ROWS:
         means = rows.mean(axis=0, keepdims=True)
         deviations = pool - means
     else:
-        groups = pool[_neighbour_groups(pool, min(count, len(pool) // GROUP_ROWS))]
+        groups = pool[_neighbour_groups(pool, min(count, len(pool) // MIN_ROWS))]
         means = groups.mean(axis=1)
         deviations = (groups - means[:, None]).reshape(-1, pool.shape[1])
     synthetic = _scattered(means, deviations, min(count, _POINTS_PER_ROW * len(pool)) - len(means), seed)
@@ -69,11 +68,11 @@ def _distinct_sample(rows: Array, size: int, seed: int) -> Array:
 def _neighbour_groups(rows: Array, count: int) -> Array:
     """Disjoint groups of positions: in turn, the first row that is left and its nearest free neighbours."""
     norms = np.einsum("ij,ij->i", rows, rows)  # infinite once a row is taken
-    groups = np.empty((count, GROUP_ROWS), np.intp)
+    groups = np.empty((count, MIN_ROWS), np.intp)
     for group in groups:
         first = np.isfinite(norms).argmax()
         distances = norms - 2 * (rows @ rows[first])
-        group[:] = np.argpartition(distances, GROUP_ROWS - 1)[:GROUP_ROWS]
+        group[:] = np.argpartition(distances, MIN_ROWS - 1)[:MIN_ROWS]
         norms[group] = np.inf
     return groups
 

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from stagewise.learners.matrices import Matrix, is_sparse
+from stagewise.learners.matrices import Matrix
 from stagewise.learners.systems import Members, Total
 from stagewise.runtime.arrays import Array, expect, expect_within, for_kernel
 from stagewise.runtime.jit import kernel
+from stagewise.runtime.sparse import is_sparse
 from stagewise.runtime.vectors import peek
 from stagewise.storage.registry import record
 

@@ -10,15 +10,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from stagewise.learners.matrices import (
-    Matrix,
-    SparseMatrix,
-    is_sparse,
-    stored_columns,
-)
+from stagewise.learners.matrices import Matrix, stored_columns
 from stagewise.learners.trees.edges import find_edges
 from stagewise.runtime.arrays import Array, expect, expect_within
 from stagewise.runtime.records import Cached
+from stagewise.runtime.sparse import SparseMatrix, is_sparse
 from stagewise.runtime.threads import parallel_map, ranges
 from stagewise.storage.registry import record
 

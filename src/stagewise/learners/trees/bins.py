@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stagewise.learners.matrices import MatrixOrBlocks, SparseMatrix, blocks_of, is_sparse
+from stagewise.learners.matrices import MatrixOrBlocks, blocks_of
 from stagewise.learners.trees.bin_search import BinSearch
 from stagewise.learners.trees.binning import Binner
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.jit import kernel
+from stagewise.runtime.sparse import SparseMatrix, is_sparse
 from stagewise.runtime.threads import parallel_map
 from stagewise.runtime.vectors import peek, poke
 

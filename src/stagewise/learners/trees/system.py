@@ -6,10 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stagewise.learners.matrices import (
-    Matrix,
-    is_sparse,
-)
+from stagewise.learners.matrices import Matrix
 from stagewise.learners.systems import Fit, Members, System, Total, class_codes, class_totals
 from stagewise.learners.trees.binning import Binner
 from stagewise.learners.trees.bins import Layout
@@ -20,6 +17,7 @@ from stagewise.learners.trees.setup import TreeSettings, make_learners
 from stagewise.learners.trees.tree import LANE, VALUE, Tree
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.hashing import uniforms
+from stagewise.runtime.sparse import is_sparse
 from stagewise.runtime.threads import ranges, thread_pool
 from stagewise.storage.registry import record
 

@@ -10,8 +10,8 @@ from stagewise.losses.base import RowInfo
 from stagewise.losses.survival.aft import NOISES, fit_line, negative_log_likelihood, standardised
 from stagewise.losses.survival.cox import CoxLoss, RiskSets
 from stagewise.runtime.arrays import Array, expect
+from stagewise.storage.privacy import MIN_ROWS
 from stagewise.storage.registry import record
-from stagewise.tasks.prediction_bins import MIN_ROWS
 
 _MOST_STEPS = 200  # each then holds half a percent of the events, within which a line is close
 _LARGEST_SCORE = 100.0  # from the average row's; keeps hazards finite

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from stagewise.runtime.arrays import Array, expect
+from stagewise.storage.privacy import MIN_ROWS
 from stagewise.storage.registry import record
 from stagewise.tasks.evaluation import Evaluation
-from stagewise.tasks.prediction_bins import MIN_ROWS
 from stagewise.tasks.survival.curves import Curves
 from stagewise.tasks.survival.estimates import observed_curve
 

@@ -13,10 +13,10 @@ from stagewise.losses.survival.aft import AFTLoss
 from stagewise.losses.survival.cox import CoxLoss
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.peers import Peers
+from stagewise.storage.privacy import MIN_ROWS
 from stagewise.storage.registry import record
 from stagewise.tasks.base import Calibration, Task, TaskSpec
 from stagewise.tasks.metrics import Predicted, Score
-from stagewise.tasks.prediction_bins import MIN_ROWS
 from stagewise.tasks.survival.curves import (
     Curves,
     TimeDistribution,
