@@ -119,7 +119,7 @@ def _write_environments(folder: Path, requirements: Sequence[str]) -> None:
 class _Served:
     """What `mlflow.pyfunc` calls. It picks the method that the model's description names."""
 
-    model: Any
+    model: Saveable
 
     def predict(self, X: Any) -> Array:
         return self.model.predict(X)
@@ -130,7 +130,7 @@ class _Served:
     def predict_raw(self, X: Any) -> Array:
         return self.model.predict_raw(X)
 
-    def get_raw_model(self) -> Any:
+    def get_raw_model(self) -> Saveable:
         return self.model
 
 

@@ -7,9 +7,8 @@ import numpy as np
 
 from stagewise.checks.monitor import Monitor
 from stagewise.checks.profile import BINS, TableProfile, bin_counts
-from stagewise.learners.matrices import Matrix, blocks_of
+from stagewise.learners.matrices import Matrix, blocks_of, densified
 from stagewise.runtime.arrays import Array
-from stagewise.runtime.sparse import is_sparse
 
 if TYPE_CHECKING:
     import pyarrow
@@ -25,7 +24,7 @@ def drift_table(monitor: Monitor, importances: Array, batches: Iterable[Matrix])
     rows = 0
     for batch in batches:
         for _, block in blocks_of(batch, small=True):
-            X = block.toarray() if is_sparse(block) else block
+            X = densified(block)
             rows += len(X)
             outside += monitor.count(X)[:, 1]
             for at, typical in enumerate(profile.typical):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import overload
 
 import numpy as np
 
@@ -9,13 +10,13 @@ from stagewise.boosting.dataset import Dataset
 from stagewise.boosting.folds import Folds
 from stagewise.boosting.results import FitResult, FoldModel, HeldOutModels
 from stagewise.boosting.row_numbers import RowNumbers
-from stagewise.learners.matrices import Matrix
+from stagewise.learners.matrices import Blocks, Matrix, MatrixOrBlocks, require_dense
 from stagewise.losses.base import RowInfo
 from stagewise.models.model import Model
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.blas import serial_blas
 from stagewise.runtime.hashing import uniforms
-from stagewise.runtime.sparse import is_sparse
+from stagewise.runtime.sparse import SparseMatrix, is_sparse
 from stagewise.tables.schema import Schema
 
 # These bound the time. Weaker columns are shuffled in bands, whose members share by their split gains.
@@ -69,7 +70,11 @@ class _Sample:
     table: RowNumbers
     positions: Array
 
-    def gather(self, values: Matrix) -> Matrix:
+    @overload
+    def gather(self, values: Array | Blocks) -> Array: ...
+    @overload
+    def gather(self, values: MatrixOrBlocks) -> Matrix: ...
+    def gather(self, values: MatrixOrBlocks) -> Matrix:
         """The sample's rows of an array that has all of this worker's."""
         return self.table.gather(values, self.positions)
 
@@ -141,7 +146,7 @@ def _score_changes(
 ) -> Array:
     """How the scores of `rows` move when each mask's features are the donors'. (masks, outputs, rows)."""
     if model.text_scores is not None:
-        X = X.copy()
+        X = require_dense(X).copy()
         X[:, model.text_features] = sample.gather(model.text_scores.T)
     statistics = sample.gather(model.statistics.T) if model.derived.statistics else None
     width = model.derived.width + len(model.derived.parents)
@@ -153,7 +158,7 @@ def _score_changes(
         features = _mixed(X[rows], X[donors], some)
         if model.derived.parents:
             features = model.derived.extend(
-                features, _mixed_statistics(model, statistics, rows, donors, some)
+                require_dense(features), _mixed_statistics(model, statistics, rows, donors, some)
             )
         scores.append(sum(weight * one.raw(features, threads) for one, weight in weighted))
     by_mask = np.array(np.split(np.hstack(scores), len(masks) + 1, axis=1))
@@ -168,14 +173,14 @@ def _batches(masks: Array, rows: int, X: Matrix) -> Iterator[Array]:
 
 def _mixed(own: Matrix, other: Matrix, masks: Array) -> Matrix:
     """For each mask in turn, the rows of `own` with the masked columns of `other`."""
-    if not is_sparse(own):
-        return np.where(masks[:, None], other, own).reshape(-1, own.shape[1])
-    from scipy import sparse
+    if is_sparse(own) and is_sparse(other):
+        from scipy import sparse
 
-    return sparse.vstack([_only(own, ~mask) + _only(other, mask) for mask in masks], format="csr")
+        return sparse.vstack([_only(own, ~mask) + _only(other, mask) for mask in masks], format="csr")
+    return np.where(masks[:, None], require_dense(other), require_dense(own)).reshape(-1, own.shape[1])
 
 
-def _only(X: Matrix, mask: Array) -> Matrix:
+def _only(X: SparseMatrix, mask: Array) -> SparseMatrix:
     """A CSR matrix with zeros outside the masked columns."""
     X = X.copy()
     X.data[~mask[X.indices]] = 0
@@ -190,4 +195,4 @@ def _mixed_statistics(
         return None
     parents: Sequence[tuple[int, ...]] = model.derived.parents[len(model.derived.arithmetic) :]
     moved = np.column_stack([masks[:, list(features)].any(axis=1) for features in parents])
-    return _mixed(statistics[rows], statistics[donors], moved).T
+    return require_dense(_mixed(statistics[rows], statistics[donors], moved)).T

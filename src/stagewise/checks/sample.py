@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from stagewise.boosting.dataset import Dataset
-from stagewise.learners.matrices import Matrix
+from stagewise.learners.matrices import Matrix, densified, require_dense
 from stagewise.runtime.arrays import Array
-from stagewise.runtime.sparse import is_sparse
 
 # A fifth of the rows, within these bounds, takes about a hundredth of a quick fit's time to summarize.
 _SAMPLED_SHARE = 0.2
@@ -33,14 +32,15 @@ class TrainingSample:
 
     def columns(self, features: Array) -> Array:
         """Some features, one a row."""
-        some = self.X[:, features]
-        return np.ascontiguousarray((some.toarray() if is_sparse(some) else some).T, np.float64)
+        return np.ascontiguousarray(densified(self.X[:, features]).T, np.float64)
 
     def identifiers(self) -> list[int]:
         """The features that surely are ids, and not measurements that merely seldom repeat."""
         dataset = self.dataset
         return [
-            at for at in dataset.identifiers if dataset.level_counts[at] or _is_counted_off(self.X[:, at])
+            at
+            for at in dataset.identifiers
+            if dataset.level_counts[at] or _is_counted_off(require_dense(self.X)[:, at])
         ]
 
 

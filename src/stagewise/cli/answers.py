@@ -100,7 +100,8 @@ class Answers:
         if values.ndim == 3 and self.task.discrete and self.task.targets == 1:
             values = values[np.arange(len(values)), :, values.sum(axis=1).argmax(axis=1)]
         schema = self.expected.schema
-        features = np.delete(np.arange(schema.width), list(self.expected.offset_columns.positions.values()))
+        offsets = self.expected.offset_columns
+        features = np.delete(np.arange(schema.width), list(offsets.positions.values()))
         names = [schema.columns[position].name for position in features]
         cells = readable_cells(schema, X, schema.encode(X))[:, features]
         values = np.atleast_3d(values[:, features])
