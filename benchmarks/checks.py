@@ -55,7 +55,8 @@ def added_to_prediction(model, X):
 
 
 def alarms(model, batches):
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
         for batch in batches:
             model.predict(batch)
     return sum(one.category is sw.DataWarning for one in caught)

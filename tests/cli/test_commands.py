@@ -261,7 +261,7 @@ def test_a_second_process_compiles_nothing(fitted, tmp_path):
     )
     arguments = ["fit", fitted[0].with_name("houses.csv"), "-t", "price", "--threads", "1"]
     done = subprocess.run([sys.executable, "-c", script, *arguments], cwd=tmp_path, capture_output=True)
-    assert (done.returncode, done.stderr) == (0, b"")
+    assert done.returncode == 0 and b"compiling" not in done.stderr
 
 
 def test_the_demo_scores_held_out_rows(tmp_path):

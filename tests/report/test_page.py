@@ -228,9 +228,9 @@ def test_effects_are_partial_dependence():
     area, town = strongest_effects(model, Table.read(model, X, y, None, None))
     expected = partial_dependence(model, X, ["area"], custom_values={"area": area.grid}, method="brute")
     assert_allclose(area.means.T, expected["average"])
-    assert_allclose(
-        town.means[:, 0], [model.predict(X.assign(town=one)).mean() for one in ("Oslo", "Rome", None)]
-    )
+    with pytest.warns(sw.DataWarning, match="'town'"):
+        means = [model.predict(X.assign(town=one)).mean() for one in ("Oslo", "Rome", None)]
+    assert_allclose(town.means[:, 0], means)
 
 
 NAMES = ["<script>alert(1)</script>", r"$\frac{a$ & $b$", "{{ 7 * 7 }} 東京"]
