@@ -1,6 +1,6 @@
-"""How long `stagewise fit` takes on 1,000 rows, as a whole process: with a warm cache, and the first time.
+"""How long whole processes take on 1,000 rows: `fit` with a warm cache and the first time, and `predict`.
 
-python benchmarks/startup.py [warm|first]
+python benchmarks/startup.py [warm|first|predict]
 """
 
 import csv
@@ -15,6 +15,7 @@ from processes import python, stagewise
 
 NOTICE = "compiling"
 IMPORTS = "import stagewise.cli.commands.fit, stagewise.cli.summary, stagewise.estimators.default"
+LIBRARIES = "import numba, pyarrow"
 MODEL = """
 import sys, time, pyarrow.csv, stagewise
 table = pyarrow.csv.read_csv(sys.argv[1])
@@ -41,8 +42,10 @@ def write_tables(folder):
     return [folder / f"{task}.csv" for task in tables]
 
 
-def fit(table, **environment):
-    return stagewise("fit", table, "-t", "y", "-o", f"{table}.model", "--threads", THREADS, **environment)
+def fit(table, *flags, **environment):
+    return stagewise(
+        "fit", table, "-t", "y", "-o", f"{table}.model", "--threads", THREADS, *flags, **environment
+    )
 
 
 def warm(tables):
@@ -69,7 +72,21 @@ def first(tables):
             print_row([table.stem, *times, cold.printed.count(NOTICE), again.printed.count(NOTICE)])
 
 
+def predict(tables):
+    """Runs alternate, so that both sides meet the same load."""
+    print_header(["Task", "Model", "`predict`", f"`{LIBRARIES}`", "Ratio"])
+    for table in tables:
+        for name, flags in ("default", []), ("one tree ensemble", ["--compact"]):
+            fit(table, *flags)
+            runs = [
+                (stagewise("predict", f"{table}.model", table), python("-c", LIBRARIES)) for _ in range(5)
+            ]
+            ours = min(run.seconds for run, _ in runs)
+            libraries = min(run.seconds for _, run in runs)
+            print_row([table.stem, name, ours, libraries, ours / libraries])
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        for part in sys.argv[1:] or ["warm", "first"]:
-            {"warm": warm, "first": first}[part](write_tables(Path(name)))
+        for part in sys.argv[1:] or ["warm", "first", "predict"]:
+            {"warm": warm, "first": first, "predict": predict}[part](write_tables(Path(name)))

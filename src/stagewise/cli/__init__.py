@@ -93,7 +93,7 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     """The `stagewise` program."""
-    gc.set_threshold(100_000)  # collecting among the libraries' objects takes a fifth of a small fit
+    gc.set_threshold(1_000_000)  # collecting among the libraries' objects takes a fifth of a small fit
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

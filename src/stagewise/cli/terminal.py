@@ -10,8 +10,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from rich.cells import cell_len
-from rich.console import Console
-from rich.text import Text
 
 _LOG_SECONDS = 10  # between lines in a log, which cannot be redrawn
 
@@ -63,6 +61,9 @@ def _spell(cell: object) -> str:
 @contextmanager
 def progress() -> Iterator[Callable[[Any], None]]:
     """Yield a callback for a fit: a live line on a terminal, and otherwise a line now and then."""
+    from rich.console import Console
+    from rich.text import Text
+
     console = Console(stderr=True)
     due = time.monotonic() + (0 if console.is_terminal else _LOG_SECONDS)
 
