@@ -160,3 +160,12 @@ def test_the_command_line_prints_the_same_once(model, tmp_path, capsys, monkeypa
     assert printed.count("unreliable") == 1 and warned(model.predict, X)[0] in printed
     assert run(["drift", "model", "new.csv"]) == 0
     assert capsys.readouterr().out.splitlines()[2].startswith("income")
+
+
+def test_new_text_is_silent_and_missing_text_is_not():
+    rng = np.random.default_rng(0)
+    words = "the parcel came late early and was very nicely packed broken clean cheap great awful".split()
+    X = pd.DataFrame({"review": [" ".join(rng.choice(words, 9)) for _ in range(500)]})
+    model = sw.StagewiseClassifier(cv=2, n_jobs=1).fit(X[:300], X.review[:300].str.contains("great"))
+    assert not warned(model.predict, X[300:])
+    assert "'review' is missing" in warned(model.predict, X[300:].assign(review=None))[0]

@@ -24,6 +24,7 @@ _EXCESS_MISSING = 0.25  # beyond the share in the fit
 _SURPRISE = 14  # minus the log of the chance of so many missing rows: about one in a million
 _LEAST_CHANCE = 0.02  # of an unseen level or a gap, whatever the fit saw; so that it takes four rows
 _LEAST_OUTSIDE = 4  # rows
+_COUNTED_ROWS = 4096  # at a time, to stay in the cache
 _MOST_NAMED = 10  # columns in one message
 _PACKAGE = str(Path(__file__).parents[1])
 
@@ -74,8 +75,7 @@ class Monitor(Cached):
         table = np.empty(len(self.features), GLANCE)
         table["feature"] = self.features
         table["blank"] = self._blanks
-        table["low"] = self.profile.limits[:, LOW]
-        table["high"] = self.profile.limits[:, HIGH]
+        table["far_low"], table["low"], table["high"], table["far_high"] = self.profile.limits.T
         table["missing_share"] = np.where(self._never_missing, 0, self.profile.missing + _EXCESS_MISSING / 2)
         needed = np.minimum(_SURPRISE / -np.log(self._missing_chance), _GLANCED_ROWS / 4)
         table["missing_rows"] = np.where(self._never_missing, 1, needed)
@@ -101,11 +101,13 @@ class Monitor(Cached):
     def count(self, X: Array) -> Array:
         """For each column, the rows that are missing, outside its range and far outside. Batches add up."""
         counts = np.zeros((len(self.features), 3), np.int64)
-        for at, limits in enumerate(self.profile.limits):
-            values = self.values(X, at)
-            outside = (values < limits[LOW]) | (values > limits[HIGH])
-            far = (values < limits[FAR_LOW]) | (values > limits[FAR_HIGH])
-            counts[at] = [np.count_nonzero(mask) for mask in (np.isnan(values), outside, far)]
+        limits = self.profile.limits
+        for start in range(0, len(X), _COUNTED_ROWS):
+            values = X[start : start + _COUNTED_ROWS, self.features]
+            missing = np.isnan(values) | (values == self._blanks)
+            outside = (values < limits[:, LOW]) | (values > limits[:, HIGH])
+            far = (values < limits[:, FAR_LOW]) | (values > limits[:, FAR_HIGH])
+            counts += np.column_stack([mask.sum(axis=0) for mask in (missing, outside, far)])
         return counts
 
     def message(self, counts: Array, rows: int) -> str:
