@@ -17,7 +17,7 @@ from stagewise.boosting.run import Run
 from stagewise.learners.additive.averaging import AveragedBlock, average_models
 from stagewise.learners.additive.design import AdditiveDesign
 from stagewise.learners.additive.learner import AdditiveLearner, Coefficients, Update, falling_thresholds
-from stagewise.learners.additive.summaries import TermSummary
+from stagewise.learners.additive.term_summary import TermSummary
 from stagewise.models.additive import AdditiveTerms
 from stagewise.runtime.arrays import Array
 

@@ -15,8 +15,9 @@ from stagewise.boosting.driver import FoldFit
 from stagewise.boosting.folds import Folds
 from stagewise.boosting.results import FitResult, MemberSummary
 from stagewise.learners.additive.learner import Coefficients
-from stagewise.learners.additive.summaries import TermSummary, summarize_terms
+from stagewise.learners.additive.summaries import summarize_terms
 from stagewise.learners.additive.sweeps import row_effects
+from stagewise.learners.additive.term_summary import TermSummary
 from stagewise.models.model import Model
 from stagewise.runtime.arrays import Array
 from stagewise.runtime.blas import serial_blas

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stagewise.learners.additive.summaries import TermSummary
+from stagewise.learners.additive.term_summary import TermSummary
 from stagewise.learners.additive.terms import Curve, LevelEffects, Surface, Term
 from stagewise.runtime.arrays import Array
 from stagewise.tables.schema import Schema

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from stagewise.learners.additive.summaries import TermSummary
+from stagewise.learners.additive.term_summary import TermSummary
 from stagewise.learners.additive.terms import Curve, PackedCurves, Term
 from stagewise.learners.matrices import Matrix
 from stagewise.models.component import Component, Explainer

@@ -1,47 +1,19 @@
-"""What is kept about each term for people to read: its size, its uncertainty and where the data lie."""
+"""Summarizing the terms of a fit for people to read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from stagewise.learners.additive.averaging import AveragedBlock
 from stagewise.learners.additive.design import SlotBlock
+from stagewise.learners.additive.term_summary import TermSummary
 from stagewise.learners.additive.uncertainty import term_uncertainty
 from stagewise.learners.additive.workspace import LEVELS, LINE, SMOOTH, STEPS
-from stagewise.runtime.arrays import Array, expect
+from stagewise.runtime.arrays import Array
 from stagewise.storage.privacy import MIN_ROWS
-from stagewise.storage.registry import record
 
 _BARS = 30
 _NAMED_SHARE = 0.1  # a part that is smaller than this share of its term is left out of the term's shape
-
-
-@record("additive_summary", "shape size freedom selected errors edges counts whole")
-@dataclass(frozen=True, eq=False)
-class TermSummary:
-    """One term's description. No count is of fewer than five rows, unless it is zero."""
-
-    shape: str
-    """The parts that matter, such as "line + steps"."""
-    size: float
-    """The standard deviation of the effect over the training rows."""
-    freedom: float
-    selected: float
-    """The share of the folds that use the term."""
-    errors: Array
-    """Standard errors, of shape (outputs, slots). A pair has no slots here."""
-    edges: Array
-    """For a number: the edges of a histogram."""
-    counts: Array
-    """The training rows in each bar of the histogram, or at each level; and then those that are missing."""
-    whole: bool
-    """Whether the feature has only whole numbers."""
-
-    def __post_init__(self) -> None:
-        expect(self.errors, "the standard errors", np.float64, None, None)
-        expect(self.edges, "a histogram's edges", np.float64, None)
-        expect(self.counts, "a histogram", np.int64, len(self.edges) or None)
 
 
 def summarize_terms(
