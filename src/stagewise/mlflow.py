@@ -1,6 +1,8 @@
 """An MLflow flavour. The model is stored as its own file, so loading it unpickles nothing."""
 
+import importlib.metadata
 import platform
+import shutil
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +19,7 @@ from stagewise.runtime.files import StrPath
 
 FLAVOR_NAME = "stagewise"
 _MODEL_FILE = "stagewise.model"
+_CODE_FOLDER = "code"
 _METHODS = ("predict", "predict_proba", "predict_raw")
 
 
@@ -33,6 +36,7 @@ def save_model(
     """Write a fitted model to a new or empty folder, with the flavours `stagewise` and `python_function`.
 
     The latter calls the method `pyfunc_predict_fn`. `pip_requirements` say how a server gets this package.
+    Without them the folder holds its source, since on an index the name may be someone else's.
     """
     models = require("mlflow.models", "mlflow")
     pyfunc = require("mlflow.pyfunc", "mlflow")
@@ -42,11 +46,14 @@ def save_model(
         raise FileExistsError(f"{folder} exists and is not an empty folder.")
     if isinstance(pip_requirements, str):
         raise TypeError("pip_requirements must be a list of requirements, not one text.")
-    if pip_requirements is None:
-        pip_requirements = [f"stagewise[mlflow]=={stagewise.__version__}"]
 
     folder.mkdir(parents=True, exist_ok=True)
     model.save(folder / _MODEL_FILE)
+    code = None
+    if pip_requirements is None:
+        code = _CODE_FOLDER
+        _copy_source(folder / code)
+        pip_requirements = _dependencies()
     _write_environments(folder, pip_requirements)
     description = mlflow_model or models.Model()
     if signature is not None:
@@ -57,6 +64,7 @@ def save_model(
     pyfunc.add_to_model(
         description,
         loader_module=__name__,
+        code=code,
         conda_env="conda.yaml",
         python_env="python_env.yaml",
         predict_fn=pyfunc_predict_fn,
@@ -98,6 +106,17 @@ def _check_servable(model: object, method: str) -> None:
             "MLflow passes a model one table, and this one needs an offset beside it. "
             "Fit it with offset= or exposure= naming a column of X."
         )
+
+
+def _copy_source(folder: Path) -> None:
+    package = Path(__file__).parent
+    shutil.copytree(package, folder / package.name, ignore=shutil.ignore_patterns("__pycache__"))
+
+
+def _dependencies() -> list[str]:
+    """What this package needs in order to serve, without the package itself."""
+    declared = importlib.metadata.requires("stagewise") or []
+    return [*(line for line in declared if "extra ==" not in line), "mlflow-skinny", "pandas"]
 
 
 def _write_environments(folder: Path, requirements: Sequence[str]) -> None:

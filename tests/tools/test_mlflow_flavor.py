@@ -32,7 +32,8 @@ def test_a_saved_model_serves_without_a_pickle(mlflow, model, loans, tmp_path):
     folder = tmp_path / "saved"
     sw.mlflow.save_model(model, folder, pyfunc_predict_fn="predict_proba", metadata={"team": "risk"})
     files = {path.name for path in folder.iterdir()}
-    assert files == {"MLmodel", "stagewise.model", "requirements.txt", "conda.yaml", "python_env.yaml"}
+    environments = {"requirements.txt", "conda.yaml", "python_env.yaml"}
+    assert files == {"MLmodel", "stagewise.model", "code", *environments}
     served = mlflow.pyfunc.load_model(str(folder))
     assert_array_equal(served.predict(X), model.predict_proba(X))
     assert served.metadata.metadata == {"team": "risk"}
@@ -40,6 +41,16 @@ def test_a_saved_model_serves_without_a_pickle(mlflow, model, loans, tmp_path):
     assert_array_equal(sw.mlflow.load_model(folder).predict(X), model.predict(X))
     with pytest.raises(FileExistsError, match="not an empty folder"):
         sw.mlflow.save_model(model, folder)
+
+
+def test_a_server_is_not_told_to_fetch_this_package_by_name(mlflow, model, tmp_path):
+    sw.mlflow.save_model(model, tmp_path / "default")
+    requirements = (tmp_path / "default/requirements.txt").read_text()
+    assert "numba" in requirements and "stagewise" not in requirements
+    assert (tmp_path / "default/code/stagewise/mlflow.py").is_file()
+    sw.mlflow.save_model(model, tmp_path / "own", pip_requirements=["our-wheel"])
+    assert (tmp_path / "own/requirements.txt").read_text() == "our-wheel\n"
+    assert not (tmp_path / "own/code").exists()
 
 
 def test_a_logged_model_comes_back_from_the_registry(mlflow, model, loans):
