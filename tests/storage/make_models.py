@@ -13,7 +13,7 @@ from sklearn.model_selection import KFold
 from sklearn.tree import ExtraTreeRegressor
 
 import stagewise as sw
-from stagewise.losses import TweedieLoss
+from stagewise.losses import HuberLoss, TweedieLoss
 from stagewise.storage.archive import FORMAT
 
 
@@ -28,6 +28,10 @@ def inputs(rows=360):
     zoned = table[["a", "kind"]].assign(store=[f"t{n}" for n in np.where(k % 4, k % 20, k)])
     zoned["moment"] = pd.Timestamp("2021-01-01", tz="Europe/Berlin") + pd.to_timedelta(k * 37, "h")
     tables = {"table": table, "numbers": np.column_stack([a, b]), "line": a[:, None], "zoned": zoned}
+    words = np.array("red green blue small large old new round flat soft hard warm cold".split())
+    phrases = [" ".join(words[[n % 13, n * 5 % 11, n * 3 % 7, n // 40]]) for n in k]
+    tables["words"] = pd.DataFrame({"a": a, "note": phrases})
+    tables["dated"] = pd.DataFrame({"a": a, "day": pd.Timestamp("2020-01-01") + pd.to_timedelta(k, "D")})
     tables["file"] = table.drop(columns="day")
     return tables, y
 
@@ -62,7 +66,22 @@ def fits(tables, y):
     times = np.exp(-y / 4 + np.sin(k * 2.3))
     exits = {"time": times, "event": k % 4 > 0}
     visits = {"lower": np.floor(times), "upper": np.where(k % 4, np.floor(times) + 1, np.inf)}
+    by_words = 3 * tables["words"]["note"].str.count("red|old").to_numpy() + y / 4
+    counts = np.round(np.exp(y / 4))
     return {
+        "GradientBoostingRegressor-huber": (
+            sw.GradientBoostingRegressor(**small, loss=HuberLoss(0.7)),
+            "line",
+            y,
+        ),
+        "StagewiseRegressor-words": (sw.StagewiseRegressor(cv=2), "words", by_words),
+        "StagewiseRegressor-trend": (sw.StagewiseRegressor(time="day"), "dated", k / 10 + y / 4),
+        "StagewiseRegressor-targets": (sw.StagewiseRegressor(cv=2), "line", np.column_stack([y, counts])),
+        "GradientBoostingClassifier-vector": (
+            sw.GradientBoostingClassifier(**small, vector_leaves=True),
+            "numbers",
+            np.column_stack([y > 0, y > 2, k % 2 > 0]).astype(int),
+        ),
         "StagewiseRegressor": (sw.StagewiseRegressor(cv=2), "table", y),
         "StagewiseRanker": (sw.StagewiseRanker(cv=2), "table", np.digitize(y, [0, 3])),
         "GradientBoostingRanker": (sw.GradientBoostingRanker(**small, k=5, cv=2), "numbers", y > 1),

@@ -34,7 +34,7 @@ def expectation(path):
 
 @pytest.mark.parametrize("folder", sorted({path.parent for path in SAVED}), ids=lambda folder: folder.name)
 def test_every_estimator_has_a_saved_model_in_the_latest_format(folder):
-    estimators = {name for name in sw.__all__ if name[0].isupper()}
+    estimators = {name for name in sw.__all__ if hasattr(getattr(sw, name), "fit")}
     found = {path.stem.split("-")[0] for path in folder.glob("*.model")}
     assert found == estimators if folder.name == str(FORMAT) else found <= estimators
 
